@@ -245,9 +245,21 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/messaging/groups/groups', {
     'emit-dropped': ['} of emissions) {', '} of emissions.slice(fence % 2)) {'],
   }),
+  ...inFile('machine/messaging/groups/claims', {
+    'dr-never-yields': ["if (primary.row.site === 'dr') this.group.assignment.markRolesOutdated()", ''],
+  }),
+  ...inFile('machine/messaging/groups/prefetch', {
+    'suspects-claimed-together': ['!item || item.alone || !slot.claim || slot.claim.alone', '!item || !slot.claim'],
+  }),
+  ...inFile('client/groups/claim-pipeline', {
+    'next-handler-gets-old-state': ['this.latest = { fence, state }', 'this.latest = { fence, state: basis || state }'],
+  }),
   ...inFile('machine/messaging/groups/group', {
-    'dr-never-yields': ["if (primary.row.site === 'dr') this.assignment.markRolesOutdated()", ''],
     'claim-forgotten-at-restore': ['for (const slot of this.slots) this.prefetcher.restore(slot)', ''],
+    'crash-blames-first-of-many': [
+      "this.prefetcher.isPipelined(slot) && slot.claim?.alone !== 'suspect'",
+      'slot.aheadCount < 0',
+    ],
     'standby-gets-later-state': ['state: this.stateOf(slot) }', 'state: state ?? this.stateOf(slot) }'],
   }),
   ...inFile('client/messaging/inbox', {

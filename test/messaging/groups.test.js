@@ -2,43 +2,9 @@ import fc from 'fast-check'
 import t from 'tap'
 import { TopicTree } from '#src/machine/messaging/groups/topics.js'
 import { isNeeded } from '#src/watchdog/cold-standby.js'
-import { setUpCluster, upTo } from '../support/messaging.js'
+import { add, groupStage, TTL_MS } from '../support/group-stage.js'
+import { upTo } from '../support/messaging.js'
 import { watch } from '../support/sim.js'
-
-const TTL_MS = 1000
-const add = ({ message, state }) => [...state, message.body]
-
-/** With the group `g`, which consumes `t`. An instance notes each call of its handler, and by default appends the body. */
-async function groupStage(settings) {
-  const parts = await setUpCluster()
-  const { cluster, call, process, admin } = parts
-  await call(admin.createGroup({ group: 'g', topics: ['t'], ...settings }))
-  async function join(name, { handle = add, group = 'g', token, ...options } = {}) {
-    const own = await process(undefined, { ttl: TTL_MS, token })
-    const [calls, errors] = [[], []]
-    const noting = (context) => (
-      calls.push({ ...context, body: context.message.body, at: cluster.now }),
-      handle(context, own)
-    )
-    const joining = own.client.joinGroup(group, {
-      name,
-      initial: [],
-      handle: noting,
-      onError: (error) => errors.push(error),
-      ...options,
-    })
-    return { instance: await call(joining), calls, errors, ...own }
-  }
-  const view = (group = 'g') => call(admin.getGroup(group))
-  return {
-    ...parts,
-    join,
-    view,
-    publish: (bodies, topic = 't') => call(Promise.all(bodies.map((body) => admin.publish(topic, body)))),
-    drained: () => cluster.until(() => cluster.reference.messaging.groups.find('g').pending === 0),
-    roles: async () => Object.fromEntries((await view()).instances.map(({ name, role }) => [name, role])),
-  }
-}
 
 t.test('the secondary takes over within the TTL, then DR, which yields to one that returns', async (t) => {
   const { cluster, join, publish, drained, view, roles } = await groupStage({ standby: { secondary: 'hot' } })

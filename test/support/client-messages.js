@@ -10,7 +10,7 @@ const member = { id: 90, name: 'n90', key: 'k', peer: '127.0.0.1:1', endpoint: '
 const request = (targets, options) => ({ type: 'request', targets, mode: 'wait', ...options })
 
 const [group, channel, body] = ['g', 'c', { text: '1' }]
-const settings = prepareGroup({ text: 'group: g\ntopics: [t.>]\nmaxPending: 1' })
+const settings = prepareGroup({ text: 'group: g\ntopics: [t.>]\nmaxPending: 1\nprefetch: 2' })
 const TALK = definitionOf({ protocol: 'talk', channels: { c: { window: 1 } } })
 
 /** `first` is the number that the first of them has in the list of all. */
@@ -18,7 +18,7 @@ const mailFrom = (first) => [
   { type: 'create', session: 'talk', definition: TALK },
   { type: 'enroll', session: 'talk', name: 'talker' },
   { type: 'create-group', settings, update: true },
-  { type: 'join', group, name: 'i', site: 'dr', initial: '0' },
+  { type: 'join', group, name: 'i', site: 'dr', initial: '0', pipelined: true },
   { type: 'listen', enroll: first + 1, channel, on: true, seen: 0 },
   { type: 'send', enroll: first + 1, channel, to: ['talker'], echo: true, sentAt: 1, body },
   { type: 'send', enroll: first + 1, channel, echo: true, body: { text: '', bytes: true, upload: 1 }, atOnce: true },

@@ -15,6 +15,8 @@ const PUBLISHING_REST_MS = 150
 const POLL_MS = 20
 /** The number of attempts is so high that no series of faults parks a message. */
 const ATTEMPTS = 1000
+/** The groups of successive epochs take these values of `prefetch` in turn. */
+const PREFETCHES = [16, 1]
 
 interface Tally {
   handled: number
@@ -50,7 +52,9 @@ function handle({ message: { id }, state }: HandlerContext<Tally>): Tally {
 
 async function groupOf({ client, caller, epoch }: StepContext): Promise<string | undefined> {
   const group = `group-${epoch}`
-  const create = () => client.createGroup({ group, topics: [group], attempts: ATTEMPTS, standby: { secondary: 'hot' } })
+  const prefetch = PREFETCHES[epoch % PREFETCHES.length]
+  const create = () =>
+    client.createGroup({ group, topics: [group], attempts: ATTEMPTS, prefetch, standby: { secondary: 'hot' } })
   return (await caller.ensure(group, create)) ? group : undefined
 }
 

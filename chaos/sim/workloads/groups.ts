@@ -3,6 +3,7 @@ import type { GroupFile, HandlerContext } from '../../../src/client/index.js'
 import type { Group } from '../../../src/machine/messaging/groups/group.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
+import { PrefetchChecks } from './prefetch-checks.js'
 import { checkTrace, traceOf } from './traces.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
@@ -15,6 +16,8 @@ const SERVED: GroupFile[] = [
   { group: 'single', topics: ['work.single'], standby: { secondary: 'hot' }, ...common },
   { group: 'dealt', topics: ['work.dealt'], primaries: 2, ...common },
   { group: 'lru', topics: ['work.lru'], primaries: 2, routing: 'lru', ...common },
+  { group: 'ahead', topics: ['work.ahead'], standby: { secondary: 'hot' }, prefetch: 4, ...common },
+  { group: 'lru-ahead', topics: ['work.lru-ahead'], primaries: 2, routing: 'lru', prefetch: 3, ...common },
 ]
 /** No instance joins this group, so its backlog counts the messages that handlers have emitted. */
 const AUDIT: GroupFile = { group: 'audit', topics: ['handled.>'] }
@@ -45,6 +48,7 @@ export function groups({ reference }: WorkloadContext): Workload {
   const states = new Map<string, string>()
   const lastTokens = new Map<string, number>()
   const created = new Set<string>()
+  const prefetchChecks = new PrefetchChecks()
   let commits = 0
   let strays = 0
 
@@ -80,7 +84,7 @@ export function groups({ reference }: WorkloadContext): Workload {
 
   async function handle(
     user: SimUser,
-    { message: { body: token, traceparent }, state, role, fence, attempt, emit }: HandlerContext<State, number>,
+    { message: { body: token, traceparent }, state, role, fence, attempt, emit, signal }: HandlerContext<State, number>,
   ): Promise<State> {
     const message = assertDefined(published.get(token), 'the message')
     checkTrace(traceparent, token, beganAtVersion1)
@@ -94,12 +98,14 @@ export function groups({ reference }: WorkloadContext): Workload {
         () => `message ${token} has attempt ${attempt}`,
       )
       message.fence = Math.max(message.fence, fence)
+      prefetchChecks.noteBegun(fence, signal)
     }
     emit('handled.one', token)
     if (message.emitsStray) emit(STRAY_TOPIC, token)
     if (user.prng.chance(0.3)) await user.sleep(user.prng.scale(1, 2 * TIMEOUT_MS))
-    if (message.poison || user.prng.chance(0.05)) throw new Error('the handler has thrown')
-    return [...state, [token, fence]]
+    if (!message.poison && !user.prng.chance(0.05)) return [...state, [token, fence]]
+    prefetchChecks.noteThrown(fence)
+    throw new Error('the handler has thrown')
   }
 
   async function publish(user: SimUser, group: string): Promise<Published> {
@@ -144,6 +150,7 @@ export function groups({ reference }: WorkloadContext): Workload {
       for (const group of all.filter(({ settings }) => SERVED.some(({ group }) => group === settings.name))) {
         const { slots, assignment, pending, settings } = group
         slots.forEach((slot, at) => checkCommits(group, at, group.stateOf(slot)))
+        prefetchChecks.checkClaims(group)
         check(pending <= MAX_PENDING, 'publishing waits at maxPending', () => `${settings.name} has ${pending}`)
         const mainIsLeft = assignment.all().some(({ row }) => row.site === 'main' && !row.silent)
         const idleDr = slots.some(({ primary, claim }) => primary?.row.site === 'dr' && !claim)
@@ -179,7 +186,7 @@ export function groups({ reference }: WorkloadContext): Workload {
 
     async step(user) {
       const { prng, client } = user
-      const settings = prng.pick(SERVED)
+      const settings = prng.pick(SERVED.filter(({ prefetch }) => !prefetch || reference.settings.version >= 2))
       for (const file of [AUDIT, settings].filter(({ group }) => !created.has(group))) {
         if (!(await user.call(`create ${file.group}`, client.createGroup(file))).ok) return false
         created.add(file.group)

@@ -1,13 +1,13 @@
 import { quote } from '../../../api/errors.js'
 import { type GroupSettings, standbyRoleAt } from '../../../api/groups.js'
 import { LIMITS } from '../../../api/limits.js'
-import { assertDefined } from '../../../base/assert.js'
 import { SortedMap } from '../../../base/sorted-map.js'
 import { queueItemBytes } from '../../memory/messaging-sizes.js'
 import type { Destination } from '../flow-control.js'
 import { backlogKeyOf, groupKeyOf, parkedKeyOf, slotQueueKeyOf } from '../keys.js'
 import type { MessageQueue } from '../queues.js'
 import type { Cause, Message, MessageDraft, QueueItem } from '../rows.js'
+import { Claims } from './claims.js'
 import type { GroupComponents, Instance, Slot } from './components.js'
 import { loadOf, Prefetcher } from './prefetch.js'
 import type { GroupRow, SlotRow } from './rows.js'
@@ -18,20 +18,10 @@ import { SlotAssignment } from './slot-assignment.js'
  * enough that a slow primary delays few messages.
  */
 const SLOT_QUEUE_DEPTH = 32
-/**
- * An instance reports its handler's timeout itself. The cluster waits this much longer before it assumes a timeout, to
- * allow for sending the message and the report.
- */
-const GRACE = { ms: 1000, charactersPerMs: 2000 }
 /** A standby that lags too far skips this many copies for each new one, so that its backlog shrinks. */
 const SKIPPED_PER_COPY = 2
 const POSTPONED_MS = 1000
 const MAX_BACKOFF_MS = 60_000
-
-interface EndedClaim {
-  primary: Instance
-  claim: QueueItem
-}
 
 /**
  * Moves one group's messages along. A message goes from the backlog to the queue of a slot, and from there to the inbox
@@ -45,6 +35,7 @@ export class Group implements Destination {
   private readonly backlog: MessageQueue
   private readonly parked: MessageQueue
   private readonly prefetcher: Prefetcher
+  private readonly claims: Claims
 
   constructor(
     private readonly components: GroupComponents,
@@ -56,6 +47,7 @@ export class Group implements Destination {
     this.parked = queues.open(parkedKeyOf(this.key))
     this.assignment = new SlotAssignment(components, this.slots)
     this.prefetcher = new Prefetcher(components, this, this.backlog)
+    this.claims = new Claims(components, this, this.prefetcher)
     flowControl.register(this)
   }
 
@@ -128,7 +120,7 @@ export class Group implements Destination {
     }
     for (let item, slot; (item = this.backlog.first) && (slot = this.route());)
       queues.move(this.backlog, item, slot.slotQueue)
-    for (const slot of this.slots) this.claimNext(slot, now)
+    for (const slot of this.slots) this.claims.claimNext(slot, now)
     this.prefetcher.claimAhead()
   }
 
@@ -138,7 +130,7 @@ export class Group implements Destination {
    */
   commit(slot: Slot, state: string | undefined, now: number): void {
     const { queues } = this.components.broker
-    const { primary, claim } = this.endClaim(slot)
+    const { primary, claim } = this.claims.end(slot)
     const copy = { slot: slot.row.index, state: this.stateOf(slot) }
     for (const { row, inbox } of this.assignment.standbys) {
       if (this.settings.standby[standbyRoleAt(row.site)] !== 'hot') continue
@@ -149,7 +141,7 @@ export class Group implements Destination {
     queues.remove(primary.inbox, claim)
     slot.row.state = state ?? slot.row.state
     const next = this.prefetcher.takeNext(slot, primary, claim)
-    if (next) this.beginClaim(slot, next, now)
+    if (next) this.claims.begin(slot, next, now)
   }
 
   /**
@@ -159,28 +151,28 @@ export class Group implements Destination {
   fail(slot: Slot, cause: Cause, now?: number): void {
     const { queues } = this.components.broker
     const { attempts, backoffMs } = this.settings
-    const { primary, claim, alone } = this.cancelClaims(slot, 'retry')
+    const { primary, claim, alone } = this.claims.cancel(slot, 'retry')
     const earlier = claim.attempts ?? 0
     if (earlier + 1 >= attempts)
       return this.parkedById.add(claim.id, queues.park(primary.inbox, claim, this.parked, cause))
     queues.retry(primary.inbox, claim, slot.slotQueue, true, alone)
     if (now === undefined || backoffMs === 0) return
-    this.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, MAX_BACKOFF_MS)))
+    this.claims.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, MAX_BACKOFF_MS)))
   }
 
   /**
    * Ends the slot's claim without counting an attempt, because the message was not at fault. The slot pauses briefly.
    */
   postpone(slot: Slot, now: number): void {
-    this.giveBack(slot, 'retry')
-    this.setDue(slot, now + POSTPONED_MS)
+    this.claims.giveBack(slot, 'retry')
+    this.claims.setDue(slot, now + POSTPONED_MS)
   }
 
   /** Removes an instance. If it has a claim and there is a `cause`, the instance is taken to have crashed. */
   remove(instance: Instance, cause?: string): void {
     const slot = this.assignment.slotOf(instance)
     if (slot?.claim && cause !== undefined) this.onPrimaryLost(slot, cause)
-    else if (slot?.claim) this.giveBack(slot)
+    else if (slot?.claim) this.claims.giveBack(slot)
     this.assignment.remove(instance)
     this.markChanged()
   }
@@ -190,7 +182,7 @@ export class Group implements Destination {
    */
   onDue(slot: Slot): void {
     const { primary, claim } = slot
-    this.setDue(slot, null)
+    this.claims.setDue(slot, null)
     this.markChanged()
     if (!primary || !claim) return
     const cause = `${quote(primary.row.name)} did not answer within the timeout of ${this.settings.timeoutMs} ms`
@@ -263,62 +255,13 @@ export class Group implements Destination {
     return slot
   }
 
-  private claimNext(slot: Slot, now: number): void {
-    const { primary, slotQueue, row } = slot
-    const item = row.due === null && slotQueue.first
-    if (!item || !primary?.row.ready || this.prefetcher.mustWait(item, primary)) return
-    this.beginClaim(slot, this.components.broker.queues.claim(slotQueue, item, primary.inbox), now)
-  }
-
-  /** Makes a claim the slot's first. Its timeout starts only now, however long it has waited behind other claims. */
-  private beginClaim(slot: Slot, claim: QueueItem, now: number): void {
-    const { length } = this.components.broker.messages.get(claim.id)
-    slot.claim = claim
-    slot.row.used = claim.position
-    this.setDue(slot, now + this.settings.timeoutMs + GRACE.ms + Math.floor(length / GRACE.charactersPerMs))
-  }
-
   /**
    * Ends the claims of a primary that has crashed or fallen silent. A pipelined primary may have been handling any of
    * them, with the commits of the earlier ones still unsent. So they all become suspects, and only a suspect, which is
    * claimed alone, loses an attempt in this way.
    */
   private onPrimaryLost(slot: Slot, cause: string): void {
-    if (this.prefetcher.isPipelined(slot) && slot.claim?.alone !== 'suspect') this.giveBack(slot, 'suspect')
+    if (this.prefetcher.isPipelined(slot) && slot.claim?.alone !== 'suspect') this.claims.giveBack(slot, 'suspect')
     else this.fail(slot, { cause })
-  }
-
-  /** Returns all of the slot's claims to its queue, without counting an attempt. */
-  private giveBack(slot: Slot, mark?: QueueItem['alone']): void {
-    const { primary, claim, alone } = this.cancelClaims(slot, mark)
-    this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false, alone)
-  }
-
-  /**
-   * Ends the slot's first claim without a result, and gives back those behind it. The caller must move the first claim,
-   * and `alone` is the mark that it should then have. A suspect stays one until it commits or is parked.
-   */
-  private cancelClaims(slot: Slot, mark: QueueItem['alone']): EndedClaim & Pick<QueueItem, 'alone'> {
-    const isPipelined = this.prefetcher.isPipelined(slot)
-    const { primary, claim } = this.endClaim(slot)
-    this.prefetcher.cancelBehind(slot, primary, claim, mark === 'suspect' ? mark : undefined)
-    return { primary, claim, alone: isPipelined && mark && claim.alone !== 'suspect' ? mark : claim.alone }
-  }
-
-  private endClaim(slot: Slot): EndedClaim {
-    const [primary, claim] = [assertDefined(slot.primary, 'the primary'), assertDefined(slot.claim, 'the claim')]
-    slot.claim = undefined
-    this.setDue(slot, null)
-    // A primary at the DR site can give way to the main site only between two messages, which is now.
-    if (primary.row.site === 'dr') this.assignment.markRolesOutdated()
-    this.markChanged()
-    return { primary, claim }
-  }
-
-  private setDue(slot: Slot, due: number | null): void {
-    slot.row.due = due
-    this.components.slots.save(slot.row)
-    if (due === null) this.components.timers.delete(slot)
-    else this.components.timers.set(slot, due)
   }
 }
