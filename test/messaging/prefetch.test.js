@@ -93,9 +93,13 @@ t.test('a result that finds the store full is retried alone, and no message lose
   const { cluster, call, admin } = stage
   await call(admin.createGroup({ group: 'out', topics: ['out'] }))
   await stage.publish(upTo(4))
-  await call(admin.publish('out', 'x'.repeat(3 * MIB)))
+  await call(admin.publish('out', 'x'.repeat(2 * MIB)))
   await call(admin.admin.setLimits({ messageBytes: MIB }))
-  const handle = (context) => (context.message.body === 1 && context.emit('out', 'x'.repeat(1000)), add(context))
+  function handle(context) {
+    // Together these messages are more than a group may have in the store's reserve.
+    if (context.message.body === 1) upTo(LIMITS.emitted).forEach(() => context.emit('out', 'x'.repeat(240)))
+    return add(context)
+  }
   const { calls } = await stage.join('a', { handle })
   await cluster.until(() => calls.length === 6)
   t.same(bodiesOf(calls), [0, 1, 2, 3, 1, 1])

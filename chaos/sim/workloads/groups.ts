@@ -73,9 +73,10 @@ export function groups({ reference }: WorkloadContext): Workload {
       check(!message.committed, 'exactly one result commits', what)
       check(fence === message.fence, 'only the latest attempt commits', what)
       check(!message.refused, 'a refused message never arrives', what)
-      const ordered = group.slots.length > 1 || token > (lastTokens.get(message.publisher) ?? 0)
+      const stream = `${message.publisher} to ${message.group}`
+      const ordered = group.slots.length > 1 || token > (lastTokens.get(stream) ?? 0)
       check(ordered, "a sender's messages keep their order", what)
-      if (group.slots.length === 1) lastTokens.set(message.publisher, token)
+      if (group.slots.length === 1) lastTokens.set(stream, token)
       message.committed = true
       commits++
       if (message.emitsStray) strays++
