@@ -21,3 +21,9 @@ export function parseAddress(text: string): Address {
 
 /** Whether the text is a path such as `/tools/petrel`, under which a gateway can serve a node. */
 export const isPathPrefix = (text: string): boolean => /^(\/(?!\.+(\/|$))[\w.~%-]+)+$/.test(text)
+
+/** Splits an endpoint into its `host:port` and the path under which a gateway serves the node, which may be empty. */
+export function splitEndpoint(endpoint: string): { address: string; prefix: string } {
+  const [address = ''] = endpoint.split('/', 1)
+  return { address, prefix: endpoint.slice(address.length) }
+}

@@ -1,4 +1,6 @@
 // The error type that users see, and the helpers that make users' text safe to put in a message.
+import { brand } from '../base/brand.js'
+
 export const ERROR_CODES = [
   /** The wait ran out. Nothing is held. */
   'TIMEOUT',
@@ -40,6 +42,8 @@ export class PetrelError extends Error {
     return new PetrelError(code, message)
   }
 }
+
+brand(PetrelError, 'PetrelError')
 
 /** A caller with a wrong secret gets this same error, so that the caller cannot learn whether the lease exists. */
 export const leaseLost = (): PetrelError => new PetrelError('LEASE_LOST', 'the lease has ended, or never was')

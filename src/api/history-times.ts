@@ -1,6 +1,7 @@
 // Reads the times that bound a query of history, for the library and for HTTP.
 import { lacksUnit, toWaitMs } from '../base/duration.js'
 import { PetrelError, quote } from './errors.js'
+import { typeTagOf } from './plain-json.js'
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/
 
@@ -13,7 +14,7 @@ function parseIsoTime(text: string): number {
 /** Converts a `Date`, an ISO 8601 time or an age such as `2h` to milliseconds since 1970. */
 export function toHistoryTime(given: unknown, subject: string, now: number): number | undefined {
   if (given === undefined) return undefined
-  let time = given instanceof Date ? given.getTime() : NaN
+  let time = typeTagOf(given) === 'Date' ? (given as Date).getTime() : NaN
   if (typeof given === 'string' && !lacksUnit(given)) {
     const age = toWaitMs(given)
     time = age === undefined ? parseIsoTime(given) : now - age

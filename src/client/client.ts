@@ -96,15 +96,14 @@ export interface ListWaitsOptions {
   limit?: number
 }
 
-declare const protocolType: unique symbol
-
 /**
  * A session's name, as `createSession` returns it. Its type lets the compiler check the names of roles, actions and
  * channels.
  */
 export interface Session<P = Protocol> {
   readonly name: string
-  readonly [protocolType]?: P
+  /** This only carries the protocol's type, and is never set. */
+  readonly '~protocol'?: P
 }
 
 /** The result of `client.createSession`. */
@@ -510,10 +509,10 @@ export class Client implements AsyncDisposable {
    * Starts a run of a workflow's latest version, and resolves once the run is stored. To wait for its end, call
    * `result` on the run.
    */
-  startRun<W extends WorkflowInput>(
-    workflow: W | string,
-    options: StartRunOptions<InputOf<W>> = {},
-  ): Promise<StartedRun> {
+  startRun(workflow: string, options?: StartRunOptions): Promise<StartedRun>
+  /** Starts a run of a workflow from `defineWorkflow`, so that the compiler checks its input. */
+  startRun<W extends WorkflowInput>(workflow: W | string, options?: StartRunOptions<InputOf<W>>): Promise<StartedRun>
+  startRun(workflow: WorkflowInput | string, options: StartRunOptions = {}): Promise<StartedRun> {
     return this.#workflows.start(isWorkflow(workflow) ? workflow.workflow : workflow, options)
   }
 

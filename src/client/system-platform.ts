@@ -8,6 +8,7 @@ import { startKeeperThread } from './lease/keeper-thread.js'
 import type { Platform } from './platform.js'
 import { onTerminate } from './termination.js'
 import { loadOpenTelemetry } from './tracing/load-api.js'
+import { openLevelJournal } from './workflows/level-journal.js'
 
 /** A host's name is cut to this length, so that the default name of a client is always short enough. */
 const HOST_LENGTH = 100
@@ -26,8 +27,7 @@ export const systemPlatform: Platform = {
   startKeeper: startKeeperThread,
   onTerminate,
   loadOpenTelemetry,
-  // LevelDB is loaded only for a worker that has a journal.
-  openJournal: async (folder) => (await import('./workflows/level-journal.js')).openLevelJournal(folder),
+  openJournal: openLevelJournal,
   instanceDefaults: () => ({
     name: process.env.PETREL_INSTANCE || `${hostname()}-${process.pid}`,
     site: process.env.PETREL_SITE || 'main',

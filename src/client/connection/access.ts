@@ -38,7 +38,7 @@ export function checkAccess({ token, tls }: AccessOptions): Access {
   }
   if (!tls) return { token: secret }
   const { ca, ...unknown } = tls === true ? { ca: undefined } : tls
-  const pem = ca instanceof Uint8Array ? new TextDecoder().decode(ca) : ca
+  const pem = ArrayBuffer.isView(ca) ? new TextDecoder().decode(ca) : ca
   if (Object.keys(unknown).length > 0) throw new PetrelError('INVALID', 'tls: expected true, or { ca }')
   if (pem !== undefined && !String(pem).includes('-----BEGIN CERTIFICATE-----')) {
     throw new PetrelError('INVALID', "ca: expected the PEM text of the authority's certificate, such as ca.crt holds")

@@ -1,6 +1,6 @@
 // Reads the endpoints that users give. An endpoint is `host:port`, followed by a path if a gateway serves the node there.
 import { z } from 'zod'
-import { isAddress, isPathPrefix } from '../../api/address.js'
+import { isAddress, isPathPrefix, splitEndpoint } from '../../api/address.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { validate } from '../../api/validate.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../../api/limits.js'
@@ -14,11 +14,6 @@ function listOf(given: unknown): string[] {
   const local = Array.from({ length: DEFAULT_NODE_COUNT }, (_, offset) => `127.0.0.1:${DEFAULT_PORT + offset}`)
   const chosen = validate(endpointList, given ?? (process.env.PETREL_ENDPOINTS || local), 'endpoints')
   return [chosen].flat().flatMap((text) => text.split(/[,\s]+/).filter(Boolean))
-}
-
-export function splitEndpoint(endpoint: string): { address: string; prefix: string } {
-  const [address = ''] = endpoint.split('/', 1)
-  return { address, prefix: endpoint.slice(address.length) }
 }
 
 function checkEndpoint(text: string): string {

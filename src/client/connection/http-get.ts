@@ -1,10 +1,9 @@
 import http from 'node:http'
 import https from 'node:https'
-import { parseAddress } from '../../api/address.js'
+import { parseAddress, splitEndpoint } from '../../api/address.js'
 import { lookup, resolveHost } from '../../base/resolver.js'
 import { trustOptions } from '../authorities.js'
 import type { Access } from './access.js'
-import { splitEndpoint } from './endpoints.js'
 
 /**
  * Sends a GET to a node, and resolves when the headers arrive. The request fails if its socket is silent for `timeout`

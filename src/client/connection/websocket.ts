@@ -1,13 +1,12 @@
 // Dials a node from Node, with the `ws` package, and describes in plain words why a dial has failed.
 import type { IncomingMessage } from 'node:http'
 import { WebSocket } from 'ws'
-import { isAddress, parseAddress } from '../../api/address.js'
+import { isAddress, parseAddress, splitEndpoint } from '../../api/address.js'
 import { messageOf } from '../../base/assert.js'
 import { lookup, prefetchHost } from '../../base/resolver.js'
 import { trustOptions } from '../authorities.js'
 import type { Tls } from './access.js'
 import type { Dial } from './dial.js'
-import { splitEndpoint } from './endpoints.js'
 
 const UNTRUSTED = "its certificate is not from a trusted authority; name the cluster's ca.crt in PETREL_CA"
 const REASONS: Record<string, string> = {
@@ -28,7 +27,7 @@ export function describeDialError(error: NodeJS.ErrnoException, tls: Tls | undef
   const { code = '' } = error
   if (code === 'ECONNRESET' && !tls) return 'it hung up; if it serves TLS, set PETREL_CA'
   // The error for a name with several addresses has the code of the first, which need not be that of the others.
-  const codes = error instanceof AggregateError ? error.errors.map((one: NodeJS.ErrnoException) => one.code) : []
+  const codes = (error as { errors?: NodeJS.ErrnoException[] }).errors?.map((one) => one.code) ?? []
   return (codes.every((other) => other === code) ? REASONS[code] : undefined) ?? messageOf(error)
 }
 

@@ -4,6 +4,7 @@ import type { Recall } from '../../api/commands.js'
 import { messageOf } from '../../base/assert.js'
 import { shareAnswers } from '../../base/resolver.js'
 import { defaultAuthorities } from '../authorities.js'
+import { KEEPER_ENTRY } from './keeper-entry.js'
 import type { KeeperThread } from './keeper-link.js'
 
 let shared: KeeperThread | undefined
@@ -44,7 +45,7 @@ function startWorker(): Worker | undefined {
   try {
     // The thread gets none of the program's flags. They would run its preloads again, and some, such as --input-type,
     // make a worker fail.
-    const worker = new Worker(new URL('./keeper-worker.js', import.meta.url), { execArgv: [], env: {} })
+    const worker = new Worker(KEEPER_ENTRY, { eval: typeof KEEPER_ENTRY === 'string', execArgv: [], env: {} })
     return worker.on('error', warn)
   } catch (error) {
     warn(error)

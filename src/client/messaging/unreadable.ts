@@ -1,4 +1,5 @@
 import { PetrelError, quote } from '../../api/errors.js'
+import { brand } from '../../base/brand.js'
 
 /**
  * Reports a channel's message whose body cannot be read exactly, and carries the text as it was sent. A reliable
@@ -29,3 +30,5 @@ export class UnreadableMessageError extends PetrelError {
     this.#onSkip()
   }
 }
+
+brand(UnreadableMessageError, 'UnreadableMessageError')

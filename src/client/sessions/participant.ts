@@ -1,6 +1,7 @@
 import { PetrelError, quote } from '../../api/errors.js'
 import { checkNewNames } from '../../api/new-names.js'
 import type { SessionEvent } from '../../api/pictures.js'
+import { brand } from '../../base/brand.js'
 import { checkName } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
@@ -269,6 +270,8 @@ export class Participant<Action extends string = string, Channel extends string 
     if (reason.code !== 'CLOSED') this.#emit('lost', reason)
   }
 }
+
+brand(Participant, 'Participant')
 
 /** A dry run has no effect, so an unanswered one is reported as `UNAVAILABLE` instead of `OUTCOME_UNKNOWN`. */
 function changedNothing(error: unknown): never {

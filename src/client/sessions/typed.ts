@@ -98,10 +98,10 @@ export interface CoordinateOptions extends WaitOptions {
 type Method = (...args: unknown[]) => unknown
 
 /**
- * Maps each wrapper to its original method, so that coordinating an object again, say after a lost lease, does not wrap
- * it twice.
+ * The key under which a wrapper keeps its original method, so that coordinating an object again, say after a lost lease,
+ * does not wrap it twice. Every copy of the library uses the same key.
  */
-const wrapped = new WeakMap<Method, Method>()
+const ORIGINAL = Symbol.for('petrel coordinated method')
 
 /**
  * Makes each method of `object` that is named after an action of the participant's session run under that action's
@@ -119,13 +119,13 @@ export function coordinate<T extends object, Action extends string>(
   for (const action of participant.actions) {
     const found: unknown = Reflect.get(object, action)
     if (typeof found !== 'function') continue
-    const method = wrapped.get(found as Method) ?? (found as Method)
+    const method = (Reflect.get(found, ORIGINAL) ?? found) as Method
     const value: Method = (...args) =>
       participant.action(action).run((grant) => {
         onGrant?.(action, grant)
         return method.apply(object, args)
       }, options)
-    wrapped.set(value, method)
+    Object.defineProperty(value, ORIGINAL, { value: method })
     Object.defineProperty(object, action, { value, configurable: true, writable: true })
   }
   return object as Coordinated<T, Action>

@@ -1,9 +1,9 @@
-import { createRequire } from 'node:module'
+import { loadOptionalPeer } from '../optional-peer.js'
 
-/** Loads the OpenTelemetry API in Node, or returns undefined if that optional package is not installed. */
+/** Loads the OpenTelemetry API in Node, or returns undefined if that optional package is absent or broken. */
 export function loadOpenTelemetry(): unknown {
   try {
-    return createRequire(import.meta.url)('@opentelemetry/api')
+    return loadOptionalPeer('@opentelemetry/api')
   } catch {
     return undefined
   }

@@ -1,11 +1,14 @@
 // The types with which a program writes a worker's handlers.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Assignment, Outputs, RunParent } from '../../api/views/workflows.js'
+import { brand } from '../../base/brand.js'
 
 /** Throw this from a handler to fail the task without using its remaining attempts. */
 export class NonRetryableError extends Error {
   override readonly name = 'NonRetryableError'
 }
+
+brand(NonRetryableError, 'NonRetryableError')
 
 /** One of a run's data objects, as a task sees it. */
 export interface DataObject<Value = unknown> {

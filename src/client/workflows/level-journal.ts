@@ -1,10 +1,11 @@
-// A worker's journal in LevelDB. This module is loaded only for a worker that is given a `journal` folder.
+// A worker's journal in LevelDB. LevelDB is loaded only for a worker that is given a `journal` folder.
 import { mkdir } from 'node:fs/promises'
-import { Level } from 'level'
+import type { Level } from 'level'
 import { PetrelError, quote } from '../../api/errors.js'
 import { messageOf } from '../../base/assert.js'
 import { hasValidChecksum, withChecksum, verifyChecksum } from '../../base/checksum.js'
 import { flushDriveCache, PRIVATE_FOLDER } from '../../base/files.js'
+import { loadOptionalPeer } from '../optional-peer.js'
 import type { Entry, Journal } from './journal.js'
 
 const FORMAT = 1
@@ -20,7 +21,9 @@ const keyOf = ({ id }: Entry): string => `task:${id.join('/')}`
 /** Opens or creates the journal. The folder stays locked until the journal is closed. */
 export async function openLevelJournal(folder: string): Promise<Journal> {
   const unusable = (problem: string): PetrelError => new PetrelError('INVALID', `journal: ${quote(folder)} ${problem}`)
-  const db = await open(folder).catch((error: Error & { cause?: { code?: string } }) => {
+  const level = loadOptionalPeer('level') as { Level: typeof Level } | undefined
+  if (!level) throw unusable('needs the package "level", which is not installed; run "npm install level"')
+  const db = await open(level.Level, folder).catch((error: Error & { cause?: { code?: string } }) => {
     const isLocked = error.cause?.code === 'LEVEL_LOCKED'
     throw unusable(isLocked ? 'is in use by another worker' : `cannot be opened: ${messageOf(error.cause ?? error)}`)
   })
@@ -53,9 +56,9 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
   }
 }
 
-async function open(folder: string): Promise<Level> {
+async function open(Database: typeof Level, folder: string): Promise<Level> {
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
-  const db = new Level(folder)
+  const db = new Database(folder)
   await db.open()
   return db
 }
