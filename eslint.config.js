@@ -83,7 +83,7 @@ function layer(folder) {
 }
 
 export default ts.config(
-  { ignores: ['dist', '.petrel', '.chaos'] },
+  { ignores: ['**/dist', '.petrel', '.chaos'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: ['error', 'always', { null: 'ignore' }] } },
   {

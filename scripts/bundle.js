@@ -1,28 +1,25 @@
-// Bundles the client library for browsers, and then the dashboard on top of it.
-import { cpSync } from 'node:fs'
-import { resolve } from 'node:path'
-import { build } from 'vite'
+// Makes everything that the packages `petrel` and `petrel-client` ship besides the compiler's output.
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import { bundleDashboard, bundleForBrowsers } from './bundle/browser.js'
+import { declarationsOf } from './bundle/declarations.js'
+import { bundleExec } from './bundle/exec.js'
+import { removeUnwanted, writeFolder } from './bundle/files.js'
+import { bundleLibrary } from './bundle/library.js'
 
-function bundle(entry, outDir, name, { alias = [] } = {}) {
-  return build({
-    configFile: false,
-    logLevel: 'error',
-    publicDir: false,
-    resolve: { alias },
-    build: {
-      outDir,
-      emptyOutDir: false,
-      minify: true,
-      lib: { entry, formats: ['es'], fileName: () => `${name}.js`, cssFileName: name },
-    },
-  })
+// The compiler leaves the output of a source file behind when that file is moved or deleted.
+for (const folder of ['src', 'chaos']) {
+  removeUnwanted(join('dist', folder), (name) => existsSync(join(folder, name.replace(/\.(js|d\.ts)$/, '.ts'))))
 }
 
-await bundle('src/browser/index.ts', 'dist/browser', 'petrel', {
-  alias: [{ find: /^.*\/base\/base64\.js$/, replacement: resolve('src/browser/base64.ts') }],
-})
-await bundle('src/dashboard/main.tsx', 'dist/dashboard', 'dashboard', {
-  alias: [{ find: 'petrel', replacement: resolve('dist/browser/petrel.js') }],
-})
-await bundle('src/dashboard/graph/layout-worker.ts', 'dist/dashboard', 'layout')
-cpSync('src/dashboard/public', 'dist/dashboard', { recursive: true })
+const entryPoint = async (input, name) => ({ ...(await bundleLibrary(input, name)), ...declarationsOf(input, name) })
+
+const library = await entryPoint('dist/src/client/index.js', 'index')
+const testKit = await entryPoint('dist/src/testing/index.js', 'testing')
+const browser = await bundleForBrowsers()
+
+writeFolder('dist/bundles/library', { ...library, ...testKit })
+writeFolder('dist/bundles/exec', await bundleExec())
+writeFolder('dist/browser', browser)
+writeFolder('dist/dashboard', await bundleDashboard())
+writeFolder('clients/js/dist', { ...library, 'browser.js': browser['petrel.js'] })

@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build -f cluster/container/Dockerfile -t petrel:0.1.0 .
+# From the root of the checkout: docker build -f cluster/container/Dockerfile -t petrel:0.2.0 .
 FROM node:24-bookworm-slim AS build
 WORKDIR /opt/petrel
 COPY package.json package-lock.json ./
@@ -6,6 +6,7 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY scripts/build.js scripts/bundle.js scripts/
+COPY scripts/bundle scripts/bundle
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
@@ -14,6 +15,7 @@ WORKDIR /opt/petrel
 COPY --from=build /opt/petrel/package.json ./
 COPY --from=build /opt/petrel/node_modules node_modules
 COPY --from=build /opt/petrel/dist/src dist/src
+COPY --from=build /opt/petrel/dist/bundles/exec dist/bundles/exec
 COPY --from=build /opt/petrel/dist/dashboard dist/dashboard
 COPY cluster/container/petrel-node /usr/local/bin/
 # A new volume takes this folder's mode. Whichever user runs the node makes a private folder in it.

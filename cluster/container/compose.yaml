@@ -2,7 +2,7 @@
 name: petrel
 
 x-node: &node
-  image: petrel:0.1.0
+  image: petrel:0.2.0
   pull_policy: never
   # The files of `petrel init` are private to whoever ran it.
   user: ${PETREL_USER:?set it to the UID:GID that ran petrel init}

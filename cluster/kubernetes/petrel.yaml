@@ -97,7 +97,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: petrel
-          image: petrel:0.1.0
+          image: petrel:0.2.0
           env:
             - name: POD_NAME
               valueFrom:

@@ -1,15 +1,10 @@
 #!/usr/bin/env node
-// The entry point of the `petrel` command. The commands are listed in program.ts.
-import { CorruptionError } from '../base/corruption.js'
-import { printError, describeError } from './output.js'
-import { program } from './program.js'
+// The entry point of the `petrel` command. Scripts wait for `exec` before every job, and most of its time would go into
+// loading some 250 modules, so it runs from a bundle of run.ts that scripts/bundle/exec.js makes.
+import { createRequire } from 'node:module'
 
-/** This is EX_DATAERR of sysexits.h. The status tells an init system that starting the node again will not help. */
-const EXIT_DAMAGED = 65
-
-try {
-  await program.parseAsync()
-} catch (error) {
-  printError(describeError(error))
-  process.exitCode = error instanceof CorruptionError ? EXIT_DAMAGED : 1
-}
+const { run } =
+  process.argv[2] === 'exec'
+    ? (createRequire(import.meta.url)('../../bundles/exec/run.js') as typeof import('./run.js'))
+    : await import('./run.js')
+await run()

@@ -168,7 +168,7 @@ const COMMANDS: CommandEntry[] = [
   },
 ]
 
-const { version } = createRequire(import.meta.url)('petrel/package.json') as { version: string }
+const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string }
 
 export const program = withClientOptions(new Command('petrel'))
   .description('A fault-tolerant coordination service')

@@ -1,5 +1,5 @@
-import { cp, rm, symlink, writeFile } from 'node:fs/promises'
-import { join, resolve } from 'node:path'
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
 import { clientOf, spawnFor, startCluster } from '../support/real.js'
@@ -70,16 +70,17 @@ t.test('a grant that is revoked in a stall moves on, and its holder knows on wak
 })
 
 t.test('a thread that cannot start costs one warning, and the client renews by itself', async (t) => {
-  const copy = join(folder, 'copy')
-  for (const path of ['package.json', 'dist/src']) await cp(path, join(copy, path), { recursive: true })
-  await symlink(resolve('node_modules'), join(copy, 'node_modules'))
-  await rm(join(copy, 'dist/src/client/lease/keeper-worker.js'))
   const program = `
     const client = await (await import('petrel')).connect(${JSON.stringify({ endpoints: cluster.endpoints, ttl: TTL_MS })})
     await client.lock('alone').run(() => new Promise((resolve) => setTimeout(resolve, ${1.5 * TTL_MS})))
     await client.close()`
-  const child = spawnFor(t, [process.execPath, '--input-type=module', '-e', program], { cwd: copy })
+  // Node's permission model refuses threads unless they are allowed.
+  const permission = process.allowedNodeEnvironmentFlags.has('--permission')
+    ? '--permission'
+    : '--experimental-permission'
+  const allowed = ['--allow-fs-read=*', '--allow-net'].filter((flag) => process.allowedNodeEnvironmentFlags.has(flag))
+  const child = spawnFor(t, [process.execPath, permission, ...allowed, '--input-type=module', '-e', program])
   const { status, stderr } = await child.result()
   t.equal(status, 0)
-  t.equal(stderr.match(/PetrelWarning: the renewal thread failed.*keeper-worker/g)?.length, 1)
+  t.equal(stderr.match(/PetrelWarning: the renewal thread failed.*restricted/g)?.length, 1)
 })

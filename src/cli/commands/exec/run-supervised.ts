@@ -1,16 +1,13 @@
 // The side of `exec` that talks to the guard process (supervisor.ts).
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { fileURLToPath } from 'node:url'
 import { hostClock } from '../../../client/host-clock.js'
 import type { HeldGrant } from '../../../client/sessions/grant.js'
 import { printError } from '../../output.js'
 import { statusAfter } from '../../signals.js'
 import { killSession, sessionEnds } from './process-session.js'
+import type { SpareSupervisor } from './start-supervisor.js'
 import { type SupervisorCommand, type SupervisorReport, STOP_SIGNALS } from './supervisor-messages.js'
 
 const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
-const SUPERVISOR = fileURLToPath(new URL('./supervisor.js', import.meta.url))
 /** A revoked command has this long between SIGTERM and SIGKILL, and at most half of its grant's time left. */
 const REVOKED_GRACE_MS = 2000
 
@@ -28,14 +25,15 @@ export interface Outcome {
  * Runs a command in the POSIX session of a new guard process, and throws if the command cannot be run. No process of
  * that session outlives the command, the grant, the guard or this process.
  */
-export async function runSupervised(grant: HeldGrant, command: string, args: string[]): Promise<Outcome> {
+export async function runSupervised(
+  spare: SpareSupervisor,
+  grant: HeldGrant,
+  command: string,
+  args: string[],
+): Promise<Outcome> {
   if (grant.signal.aborted) return { started: false }
-  const supervisor = spawn(process.execPath, [SUPERVISOR], {
-    detached: true,
-    stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
-    env: { ...process.env, NODE_OPTIONS: '' },
-  })
-  if (supervisor.pid === undefined) throw (await once(supervisor, 'error'))[0]
+  const { child: supervisor, ready, closed } = spare.take()
+  if (supervisor.pid === undefined) throw await closed.catch((error: unknown) => error)
   const send = (message: SupervisorCommand): void => {
     // The guard is resumed in case someone has stopped it, since it could then neither pass on signals nor report the
     // end.
@@ -69,11 +67,12 @@ export async function runSupervised(grant: HeldGrant, command: string, args: str
     else if (signal !== 'SIGWINCH') earlySignal = signal
   })
   grant.signal.addEventListener('abort', cutShort)
-  supervisor.on('message', (report: SupervisorReport) => {
-    last = report
-    if (report.type === 'ready') begin()
+  supervisor.on('message', (report: SupervisorReport) => (last = report))
+  void ready.then(() => {
+    last = { type: 'ready' }
+    begin()
   })
-  await once(supervisor, 'close')
+  await closed
   stopRenewing?.()
   stopForwarding()
   grant.signal.removeEventListener('abort', cutShort)

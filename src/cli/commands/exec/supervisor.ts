@@ -6,7 +6,7 @@
 // Both processes know the session's id before the command starts, so either of them may die at any moment.
 import { signalProcess } from '../../../base/processes.js'
 import { hostClock } from '../../../client/host-clock.js'
-import { prepareToStart } from './command-process.js'
+import { prepareToStart, type StartCommand } from './command-process.js'
 import { killSession } from './process-session.js'
 import { type SupervisorCommand, type SupervisorReport, type Invocation, STOP_SIGNALS } from './supervisor-messages.js'
 
@@ -14,7 +14,7 @@ let deadline = 0
 let timer: NodeJS.Timeout | undefined
 let commandPid: number | undefined
 
-async function run(invocation: Invocation): Promise<SupervisorReport> {
+async function run(startCommand: StartCommand, invocation: Invocation): Promise<SupervisorReport> {
   if (!process.connected || hostClock.now() >= deadline) killAll()
   const { pid, report } = startCommand(invocation)
   commandPid = pid
@@ -48,12 +48,14 @@ function checkSoon(): void {
   setImmediate(checkDeadline)
 }
 
-function onMessage(request: SupervisorCommand): void {
+function onMessage(startCommand: StartCommand, request: SupervisorCommand): void {
   if (request.type === 'deadline') {
     deadline = request.at
     checkSoon()
   } else if (request.type === 'run') {
-    run(request).then(finish, ({ code, message }: NodeJS.ErrnoException) => finish({ type: 'failed', code, message }))
+    run(startCommand, request).then(finish, ({ code, message }: NodeJS.ErrnoException) =>
+      finish({ type: 'failed', code, message }),
+    )
   } else {
     signalProcess(-process.pid, request.signal)
     signalCommandsGroup(request.signal)
@@ -63,6 +65,10 @@ function onMessage(request: SupervisorCommand): void {
 // Signals for the command's process group reach the guard too. The guard ignores them, so that the command can handle
 // them.
 for (const signal of [...STOP_SIGNALS, 'SIGUSR1', 'SIGUSR2']) process.on(signal, () => undefined)
-process.on('message', onMessage).on('disconnect', killAll)
-const startCommand = await prepareToStart()
-process.send?.({ type: 'ready' } satisfies SupervisorReport, () => undefined)
+process.on('disconnect', killAll)
+void prepareToStart().then((startCommand) => {
+  // `exec` may have ended before this process began to listen.
+  if (!process.connected) killAll()
+  process.on('message', (request: SupervisorCommand) => onMessage(startCommand, request))
+  process.send?.({ type: 'ready' } satisfies SupervisorReport, () => undefined)
+})

@@ -1,0 +1,46 @@
+// What all the bundles for Node have in common. They are made from the compiler's output in dist/src.
+import { readFileSync } from 'node:fs'
+import { builtinModules } from 'node:module'
+import { build } from 'rolldown'
+import { esmExternalRequirePlugin } from 'rolldown/plugins'
+import { filesOf } from './files.js'
+
+const BUILT_IN = [/^node:/, ...builtinModules]
+/** These keep `ws` from looking for its optional native add-ons. */
+const NO_ADDONS = { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' }
+
+/** Returns a comment with the licence of each package that has code in the chunk, as those licences ask. */
+function licencesIn({ moduleIds }) {
+  const folders = new Set(moduleIds.flatMap((id) => /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(id)?.[0] ?? []))
+  const notices = [...folders].map((folder) => {
+    return `/*! ${folder.split('/node_modules/').at(-1)}\n\n${readFileSync(`${folder}/LICENSE`, 'utf8')}*/`
+  })
+  return notices.join('\n')
+}
+
+/** Returns one file, `name`, that holds the module `input` and everything that it imports. */
+export async function bundleForNode(input, name, { format, minify = 'dce-only', inject, external = [], plugins = [] }) {
+  // `ws` calls `require`, which an ES module lacks. The plugin turns those calls into imports.
+  const requireAsImport = format === 'esm' ? [esmExternalRequirePlugin({ external: BUILT_IN })] : []
+  const result = await build({
+    input,
+    platform: 'node',
+    external,
+    plugins: [...plugins, ...requireAsImport],
+    transform: { define: NO_ADDONS, inject },
+    onLog(level, log) {
+      if (level === 'warn') throw new Error(`${name}: ${log.message}`)
+    },
+    write: false,
+    output: {
+      format,
+      minify,
+      entryFileNames: name,
+      codeSplitting: false,
+      comments: false,
+      polyfillRequire: false,
+      postFooter: licencesIn,
+    },
+  })
+  return filesOf(result)
+}
