@@ -13,6 +13,6 @@ module.exports = async function kitScenario({ createTestCluster }, { PetrelError
   await client.work({ bill: () => ({ billed: true }) })
   const run = await client.startRun('trial', { input: { paid: true } })
   await cluster.advance('3d')
-  assert.equal((await run.result()).status, 'completed')
+  assert.equal((await run.result()).status, 'done')
   await cluster.close()
 }
