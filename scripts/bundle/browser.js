@@ -2,7 +2,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { build } from 'vite'
-import { filesOf } from './files.js'
 
 const PUBLIC = 'src/dashboard/public'
 
@@ -18,7 +17,7 @@ async function bundle(entry, name, alias = []) {
       lib: { entry, formats: ['es'], fileName: () => `${name}.js`, cssFileName: name },
     },
   })
-  return filesOf(result)
+  return Object.fromEntries(result.output.map(({ fileName, code, source }) => [fileName, code ?? source]))
 }
 
 export function bundleForBrowsers() {

@@ -9,7 +9,7 @@ const OTHER_COMMANDS = /^\.\/commands\/(?!exec\/)/
 export async function bundleExec() {
   const options = { format: 'cjs', external: [OTHER_COMMANDS] }
   return {
-    ...(await bundleForNode('dist/src/cli/run.js', 'run.js', options)),
+    ...(await bundleForNode('dist/src/cli/run.js', 'run.js', { ...options, minify: true })),
     ...(await bundleForNode('dist/src/cli/commands/exec/supervisor.js', 'supervisor.js', options)),
     ...(await bundleForNode('dist/src/cli/commands/exec/command-thread.js', 'command-thread.js', options)),
     'package.json': COMMONJS_MANIFEST,

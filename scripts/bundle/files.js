@@ -5,10 +5,6 @@ import { dirname, join, relative } from 'node:path'
 /** Makes Node and TypeScript read the `.js` and `.d.ts` files of a folder as CommonJS. */
 export const COMMONJS_MANIFEST = '{ "type": "commonjs" }\n'
 
-/** Returns the files of a result of Rolldown or Vite. */
-export const filesOf = ({ output }) =>
-  Object.fromEntries(output.map(({ fileName, code, source }) => [fileName, code ?? source]))
-
 /** Removes each file under the folder whose relative path is not wanted, so that nothing stale gets packed. */
 export function removeUnwanted(folder, isWanted) {
   if (!existsSync(folder)) return

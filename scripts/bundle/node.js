@@ -3,7 +3,6 @@ import { readFileSync } from 'node:fs'
 import { builtinModules } from 'node:module'
 import { build } from 'rolldown'
 import { esmExternalRequirePlugin } from 'rolldown/plugins'
-import { filesOf } from './files.js'
 
 const BUILT_IN = [/^node:/, ...builtinModules]
 /** These keep `ws` from looking for its optional native add-ons. */
@@ -17,6 +16,10 @@ function licencesIn({ moduleIds }) {
   })
   return notices.join('\n')
 }
+
+/** One character beyond ASCII makes Node decode the whole file and keep it in two bytes a character, which is slower. */
+const toAscii = (code) =>
+  code.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)
 
 /** Returns one file, `name`, that holds the module `input` and everything that it imports. */
 export async function bundleForNode(input, name, { format, minify = 'dce-only', inject, external = [], plugins = [] }) {
@@ -42,5 +45,5 @@ export async function bundleForNode(input, name, { format, minify = 'dce-only', 
       postFooter: licencesIn,
     },
   })
-  return filesOf(result)
+  return { [name]: toAscii(result.output[0].code) }
 }
