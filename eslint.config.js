@@ -83,7 +83,8 @@ function layer(folder) {
 }
 
 export default ts.config(
-  { ignores: ['**/dist', '.petrel', '.chaos'] },
+  // The TypeScript programs in test/packages compile only where the packages are installed.
+  { ignores: ['**/dist', 'test/packages/**/*.ts', '.petrel', '.chaos'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: ['error', 'always', { null: 'ignore' }] } },
   {
