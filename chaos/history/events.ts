@@ -12,6 +12,7 @@ export const eventSchema = z.discriminatedUnion('type', [
     seed: number,
     nodes: number,
     clients: number,
+    pythonClients: number.optional(),
     faults: z.array(text),
     workloads: z.array(text),
     command: text,

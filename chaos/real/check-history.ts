@@ -4,6 +4,7 @@ import { EXPECTED_ERRORS, type History, HistoryError, type Run } from '../histor
 import { keyValueModel } from '../history/key-value.js'
 import { checkLinearizable } from '../history/linearizability.js'
 import { type Finding, groupBy, type Operation } from '../history/operation.js'
+import { languageOf, pythonClientNames, pythonWorkloadsAmong } from './python.js'
 import { WORKLOADS } from './workloads/index.js'
 import { VERIFIER, type Workload } from './workloads/workload.js'
 
@@ -57,13 +58,26 @@ function checkRun({ settings, problems, end }: Run, operations: Operation[]): Fi
     findings.push({ kind: 'undecided', check: 'coverage', message, culprits: [], context: [] })
   }
   if (!end.finished && problems.length === 0) doubt('the run was cut short')
-  const grants = operations.filter(({ process, output }) => 'fence' in output && !process.startsWith(VERIFIER))
+  const grants = grantsAmong(operations)
   for (const name of settings.workloads) {
     const count = grants.filter(({ workload }) => workload === name).length
     if (count < MIN_GRANTS) doubt(`${name} had ${count} grants, and a pass takes at least ${MIN_GRANTS}`)
   }
+  // The Python program spells its keys itself, and on keys of its own it would contend with nobody.
+  const sharedKeys = new Set(grants.filter(({ process }) => languageOf(process) === 'JavaScript').map(({ key }) => key))
+  const contended = grants.filter(({ key }) => sharedKeys.has(key))
+  for (const language of new Set(pythonClientNames(settings.pythonClients ?? 0).map(languageOf))) {
+    for (const name of pythonWorkloadsAmong(settings.workloads)) {
+      if (!contended.some(({ process, workload }) => workload === name && languageOf(process) === language))
+        doubt(`${language} had no grant in ${name} on a key that JavaScript also had`)
+    }
+  }
   return findings
 }
+
+/** Returns the calls that got a fence, except those of the final verification. */
+export const grantsAmong = (operations: Operation[]): Operation[] =>
+  operations.filter(({ process, output }) => 'fence' in output && !process.startsWith(VERIFIER))
 
 /** Returns the calls that never returned, except the calls of client processes that were killed and restarted. */
 function stillOpen(operations: Operation[]): Operation[] {

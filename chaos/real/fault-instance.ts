@@ -73,10 +73,13 @@ export class FaultInstance {
     }, 'no leader was elected')
   }
 
-  async takeClient(): Promise<ClientProcess> {
-    const client = assertDefined((await this.take(this.testbed.clients, () => 1))[0], 'a client')
-    if (this.prng.chance(0.8)) await client.nextGrant()
-    return client
+  /** Reserves one client of each language, and mostly returns just as one of them gets a grant. */
+  async takeClients(): Promise<ClientProcess[]> {
+    const { javaScriptClients, pythonClients } = this.testbed
+    const clients = await this.take(javaScriptClients, () => 1)
+    clients.push(...(await this.take(pythonClients, () => Math.min(1, pythonClients.length))))
+    if (this.prng.chance(0.8)) await this.prng.pick(clients).nextGrant()
+    return clients
   }
 
   /**

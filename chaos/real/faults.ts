@@ -27,11 +27,11 @@ async function kill(fault: FaultInstance, targets: TargetProcess[]): Promise<voi
   })
 }
 
-async function pause(fault: FaultInstance, target: TargetProcess, minMs: number, maxMs: number): Promise<void> {
-  await fault.recordDuring(`SIGSTOP ${target.name}`, async () => {
-    target.signal('SIGSTOP')
+async function pause(fault: FaultInstance, targets: TargetProcess[], minMs: number, maxMs: number): Promise<void> {
+  await fault.recordDuring(`SIGSTOP ${namesOf(targets)}`, async () => {
+    for (const target of targets) target.signal('SIGSTOP')
     await fault.sleepBetween(minMs, maxMs)
-    target.signal('SIGCONT')
+    for (const target of targets) target.signal('SIGCONT')
   })
 }
 
@@ -55,8 +55,8 @@ function partition(how: 'silence' | 'reset'): Fault {
 }
 
 async function jumpClocks(fault: FaultInstance): Promise<void> {
-  const { nodes, clients } = fault.testbed
-  const targets = [...nodes, ...clients]
+  const { nodes, javaScriptClients } = fault.testbed
+  const targets = [...nodes, ...javaScriptClients]
   const hours = targets.map(() => fault.prng.whole(1, 48) * (fault.prng.chance(0.5) ? -1 : 1))
   const detail = targets.map(({ name }, at) => `${name} ${hours[at]} h`).join(', ')
   await fault.recordDuring(`${detail}, then as far the other way`, async () => {
@@ -81,9 +81,9 @@ const faults: Record<string, Fault> = {
     inject: async (fault) => kill(fault, await fault.takeNodes(fault.minority())),
   },
   'kill-all': { inject: async (fault) => kill(fault, await fault.takeNodes()) },
-  'kill-client': { inject: async (fault) => kill(fault, [await fault.takeClient()]) },
-  'pause-node': { inject: async (fault) => pause(fault, await fault.takeNode(0.7), 700, TTL_MS + 600) },
-  'pause-client': { inject: async (fault) => pause(fault, await fault.takeClient(), ...PAST_TTL_MS) },
+  'kill-client': { inject: async (fault) => kill(fault, await fault.takeClients()) },
+  'pause-node': { inject: async (fault) => pause(fault, [await fault.takeNode(0.7)], 700, TTL_MS + 600) },
+  'pause-client': { inject: async (fault) => pause(fault, await fault.takeClients(), ...PAST_TTL_MS) },
   partition: partition('silence'),
   'partition-reset': partition('reset'),
   'partition-one-way': {
@@ -108,12 +108,14 @@ const faults: Record<string, Fault> = {
   'partition-client': {
     needs: { pinnedClients: 1 },
     async inject(fault) {
-      const { nodes, clients } = fault.testbed
-      const one = fault.prng.shuffled(clients.filter(({ pinned }) => pinned)).slice(0, 1)
+      const { nodes, javaScriptClients, pythonClients } = fault.testbed
+      const cut = [javaScriptClients, pythonClients].flatMap((clients) =>
+        fault.prng.shuffled(clients.filter(({ proxied }) => proxied)).slice(0, 1),
+      )
       // If only the responses are held back, the client's calls take effect without the client knowing.
       const deaf = fault.prng.chance(0.5)
-      const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(one)}`
-      await impair(fault, detail, (deaf ? towards : across)(nodes, one), 'silence')
+      const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(cut)}`
+      await impair(fault, detail, (deaf ? towards : across)(nodes, cut), 'silence')
     },
   },
   delay: {

@@ -6,7 +6,7 @@ import type { LocalNode } from '../../src/setup/local-cluster.js'
 import { MALFORMED } from '../../src/transport/link.js'
 import { PETREL } from '../process/child.js'
 import { FaultyDisk } from '../process/faulty-disk.js'
-import { SHIFTED_MS, TargetProcess, type RunContext } from './target-process.js'
+import { SHIFTABLE_NODE, SHIFTED_MS, TargetProcess, type RunContext } from './target-process.js'
 
 const logSchema = z.object({
   time: z.number(),
@@ -75,10 +75,10 @@ export class NodeProcess extends TargetProcess {
     return this.disk?.env ?? {}
   }
 
-  protected arguments(): string[] {
+  protected command(): string[] {
     if (this.starts > 1) this.context.recorder.count('node restarts')
     const command = this.watched ? ['watchdog', '--no-revive'] : ['serve']
-    return [...PETREL.slice(1), ...command, '--config', this.place.configFile]
+    return [...SHIFTABLE_NODE, ...PETREL.slice(1), ...command, '--config', this.place.configFile]
   }
 
   protected onLine(line: string): void {

@@ -7,11 +7,14 @@ import { MAX_SEED } from '../options.js'
 import { canBuildFaultyDisk, FAULTY_DISK_NEEDS } from '../process/faulty-disk.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
 import { FAULTS, needsFaultyDisk } from './faults.js'
+import { canRunPython, PYTHON_NEEDS, pythonWorkloadsAmong } from './python.js'
 import type { RunOptions } from './run-options.js'
 import { WORKLOADS } from './workloads/index.js'
 
 /** The length of a run is limited because the whole history must fit in memory to be checked. */
 const MAX_RUN_MS = 3_600_000
+/** One client uses the blocking form of the Python library, and one the asyncio form. */
+const DEFAULT_PYTHON_CLIENTS = 2
 
 export interface Options extends RunOptions {
   check?: string
@@ -41,7 +44,8 @@ export function parseOptions(args: string[]): Options {
     .addOption(forRun('--faults <list>', 'comma-separated, or none (default: all that fit)', listOf(FAULTS, true)))
     .addOption(forRun('--workloads <list>', 'comma-separated (default: all)', listOf(WORKLOADS, false)))
     .addOption(forRun('--nodes <n>', 'the size of the cluster', wholeNumber(1, 7)).default(3))
-    .addOption(forRun('--clients <n>', 'client processes (default: two more than nodes)', wholeNumber(1, 16)))
+    .addOption(forRun('--clients <n>', 'JavaScript clients (default: two more than nodes)', wholeNumber(1, 16)))
+    .addOption(forRun('--python-clients <n>', 'Python clients (default: 2, if Python is there)', wholeNumber(0, 16)))
     .option('--check <file>', 'run nothing, and check a saved history or a key-value history in EDN')
     .option('--search-limit <n>', 'positions to try for one key', wholeNumber(0, 15_000_000), DEFAULT_SEARCH_LIMIT)
     .option('--out <folder>', 'where each run makes its own folder (default: .chaos)')
@@ -66,12 +70,27 @@ export function parseOptions(args: string[]): Options {
   if (!hasCompiler && given.faults === undefined && given.check === undefined) {
     console.error(`Skipping ${[...FAULTS.keys()].filter(needsFaultyDisk).join(', ')}: they need ${FAULTY_DISK_NEEDS}.`)
   }
-  return { ...given, seed, clients, faults, workloads }
+  const pythonClients = given.check === undefined ? countPythonClients(command, given.pythonClients, workloads) : 0
+  return { ...given, seed, clients, pythonClients, faults, workloads }
 }
 
-export function commandFor({ seed, duration, nodes, clients, faults, workloads }: RunOptions): string {
+/** Python clients that were asked for must run. Those of the default are left out if they cannot. */
+function countPythonClients(command: Command, asked: number | undefined, workloads: string[]): number {
+  if (asked === 0) return 0
+  if (pythonWorkloadsAmong(workloads).length === 0) {
+    const valid = pythonWorkloadsAmong([...WORKLOADS.keys()]).join(', ')
+    return asked ? command.error(`error: --python-clients needs one of these workloads: ${valid}`) : 0
+  }
+  if (canRunPython()) return asked ?? DEFAULT_PYTHON_CLIENTS
+  if (asked) command.error(`error: --python-clients needs ${PYTHON_NEEDS}`)
+  console.error(`Skipping the Python clients: they need ${PYTHON_NEEDS}.`)
+  return 0
+}
+
+export function commandFor({ seed, duration, nodes, clients, pythonClients, faults, workloads }: RunOptions): string {
   const time = duration % 1000 === 0 ? `${duration / 1000}s` : `${duration}ms`
   const words = [`npm run chaos -- --seed ${seed} --duration ${time} --nodes ${nodes} --clients ${clients}`]
+  words.push(`--python-clients ${pythonClients}`)
   if (faults.length < FAULTS.size) words.push(`--faults ${faults.join() || 'none'}`)
   if (workloads.length < WORKLOADS.size) words.push(`--workloads ${workloads.join()}`)
   return words.join(' ')

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events'
 import { closeSync, openSync, writeSync } from 'node:fs'
+import { getOrAdd } from '../../src/base/collections.js'
 import { type EventOf, type HistoryEvent, sharedClock, since } from '../history/events.js'
 
 export const HISTORY_FILE = 'history.jsonl'
@@ -13,7 +14,8 @@ export class Recorder extends EventEmitter {
   readonly totals = { calls: 0, ok: 0, faults: 0 }
   /** Counts how often things were observed. The keys are the descriptions that the report shows. */
   readonly counts: Record<string, number> = {}
-  private readonly grants = new Map<string | undefined, number>()
+  /** Counts the grants of each workload, by client. */
+  private readonly grants = new Map<string | undefined, Map<string, number>>()
   /** Maps the id of each open call to its workload. */
   private readonly open = new Map<string, string>()
   private readonly file: number
@@ -34,8 +36,10 @@ export class Recorder extends EventEmitter {
     return since(this.origin)
   }
 
-  grantsIn(workloads: string[]): number {
-    return workloads.reduce((sum, workload) => sum + (this.grants.get(workload) ?? 0), 0)
+  /** Counts the grants in these workloads, of one client or of all. */
+  grantsIn(workloads: string[], client?: string): number {
+    const counts = workloads.flatMap((workload) => [...(this.grants.get(workload) ?? [])])
+    return counts.reduce((sum, [name, count]) => (client === undefined || name === client ? sum + count : sum), 0)
   }
 
   count(what: string, amount = 1): void {
@@ -57,7 +61,10 @@ export class Recorder extends EventEmitter {
     }
     if (event.type === 'ok') {
       this.totals.ok++
-      if ('fence' in event.output) this.grants.set(workload, (this.grants.get(workload) ?? 0) + 1)
+      if ('fence' in event.output) {
+        const byClient = getOrAdd(this.grants, workload, () => new Map<string, number>())
+        byClient.set(client, (byClient.get(client) ?? 0) + 1)
+      }
       if (event.output.replayed === true) this.count('HTTP calls that got a replayed answer')
       if ('until' in event.output) this.emit(client)
     }

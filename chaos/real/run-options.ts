@@ -4,7 +4,9 @@ export interface RunOptions {
   /** How long faults are injected, in milliseconds. */
   duration: number
   nodes: number
+  /** The number of JavaScript clients. */
   clients: number
+  pythonClients: number
   faults: string[]
   workloads: string[]
 }

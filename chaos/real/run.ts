@@ -7,6 +7,7 @@ import { MIN_GRANTS } from './check-history.js'
 import { FaultInstance } from './fault-instance.js'
 import { FAULTS, needsFaultyDisk } from './faults.js'
 import { commandFor } from './options.js'
+import { pythonWorkloadsAmong } from './python.js'
 import { HISTORY_FILE, Recorder } from './recorder.js'
 import type { RunOptions } from './run-options.js'
 import { schedule } from './schedule.js'
@@ -19,6 +20,8 @@ const PROGRESS_EVERY_MS = 5000
  * reported, when a fault ends.
  */
 const PROGRESS_GRANTS_PER_CLIENT = 6
+/** Each Python client must get this many new grants in each workload at the end. One may be from before the fault. */
+const LAST_PYTHON_GRANTS = 2
 
 /** A run ends only when its deadline has passed and every fault in `missing` has been injected. */
 interface EndCondition {
@@ -33,9 +36,10 @@ export async function run(
   stop: AbortSignal,
   say: (line: string) => void,
 ): Promise<void> {
-  const { seed, nodes, clients, faults, workloads } = options
+  const { seed, nodes, clients, pythonClients, faults, workloads } = options
   const recorder = new Recorder(join(folder, HISTORY_FILE))
-  recorder.record({ type: 'run', version: 1, seed, nodes, clients, faults, workloads, command: commandFor(options) })
+  const command = commandFor(options)
+  recorder.record({ type: 'run', version: 1, seed, nodes, clients, pythonClients, faults, workloads, command })
   const over = new AbortController()
   const signal = AbortSignal.any([stop, recorder.failed, over.signal])
   setMaxListeners(0, signal)
@@ -66,11 +70,13 @@ export async function run(
  * round.
  */
 async function injectFaults(testbed: Testbed, options: RunOptions, endCondition: EndCondition): Promise<void> {
-  const { seed, faults, duration, clients, workloads } = options
+  const { seed, faults, duration, workloads } = options
   const { recorder, waits } = testbed.context
-  const progress = (when: string, among = workloads, grants = PROGRESS_GRANTS_PER_CLIENT * clients) => {
-    const goal = recorder.grantsIn(among) + grants
-    return waits.until(() => recorder.grantsIn(among) >= goal, `${when}, ${among.join(', ')} made no progress`)
+  const usualGrants = PROGRESS_GRANTS_PER_CLIENT * testbed.clients.length
+  const progress = (when: string, among = workloads, grants = usualGrants, client?: string) => {
+    const goal = recorder.grantsIn(among, client) + grants
+    const failure = `${when}, ${among.join(', ')} made no progress${client ? ` at ${client}` : ''}`
+    return waits.until(() => recorder.grantsIn(among, client) >= goal, failure)
   }
   await progress('before any fault')
   endCondition.deadline = recorder.now() + duration
@@ -89,7 +95,13 @@ async function injectFaults(testbed: Testbed, options: RunOptions, endCondition:
     await testbed.compareStates()
     for (const { disk } of testbed.nodePool.all) disk?.forgetDeletedFiles()
   }
-  await Promise.all(workloads.map((workload) => progress('after the last fault', [workload], MIN_GRANTS)))
+  const atEnd = 'after the last fault'
+  await Promise.all([
+    ...workloads.map((workload) => progress(atEnd, [workload], MIN_GRANTS)),
+    ...testbed.pythonClients.flatMap(({ name }) =>
+      pythonWorkloadsAmong(workloads).map((workload) => progress(atEnd, [workload], LAST_PYTHON_GRANTS, name)),
+    ),
+  ])
 }
 
 function progressOf({ context: { recorder }, leader }: Testbed, { deadline, missing }: EndCondition): string {

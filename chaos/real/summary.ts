@@ -2,7 +2,8 @@ import { printable } from '../../src/api/errors.js'
 import { fieldsText } from '../history/format.js'
 import type { History } from '../history/history.js'
 import { groupBy, type Operation } from '../history/operation.js'
-import type { CheckResult } from './check-history.js'
+import { type CheckResult, grantsAmong } from './check-history.js'
+import { type Language, languageOf } from './python.js'
 
 const MAX_FINDINGS_PRINTED = 5
 
@@ -12,6 +13,8 @@ export interface Summary extends CheckResult {
   command?: string
   seconds?: number
   operations: Record<'total' | Operation['status'], number>
+  /** How many grants the clients of each language had. It is empty for a key-value history. */
+  grants: Record<string, number>
   /** How often each of the chosen faults was injected. */
   faults: Record<string, number>
   observed: Record<string, number>
@@ -23,6 +26,12 @@ export function tally(operations: Operation[]): Summary['operations'] {
   return counts
 }
 
+function grantsByLanguage(operations: Operation[]): Record<Language, number> {
+  const counts = { JavaScript: 0, 'blocking Python': 0, 'asyncio Python': 0 }
+  for (const { process } of grantsAmong(operations)) counts[languageOf(process)]++
+  return counts
+}
+
 export function summarize({ operations, run }: History, { verdict, findings }: CheckResult): Summary {
   const struck = groupBy(run?.faults ?? [], ({ name }) => name)
   const overlapping = run?.faults.filter((a) => run.faults.some((b) => a !== b && a.at < b.end && b.at < a.end))
@@ -30,19 +39,21 @@ export function summarize({ operations, run }: History, { verdict, findings }: C
     verdict,
     ...(run && { seed: run.settings.seed, command: run.settings.command, seconds: Math.round(run.end.at / 100) / 10 }),
     operations: tally(operations),
+    grants: run ? grantsByLanguage(operations) : {},
     faults: Object.fromEntries(run?.settings.faults.map((name) => [name, struck.get(name)?.length ?? 0]) ?? []),
     observed: run ? { 'faults that overlapped': overlapping?.length ?? 0, ...run.end.counts } : {},
     findings,
   }
 }
 
-export function summaryLines({ verdict, findings, operations, faults, observed }: Summary): string[] {
+export function summaryLines({ verdict, findings, operations, grants, faults, observed }: Summary): string[] {
   const { total, ok, fail, unknown } = operations
   const counted = (title: string, counts: Record<string, number>): string[] =>
     Object.keys(counts).length === 0 ? [] : [`${title}: ${fieldsText(counts)}`]
   const more = findings.length - MAX_FINDINGS_PRINTED
   return [
     `Calls: ${total}, of which ${ok} succeeded, ${fail} were not applied and ${unknown} are in doubt`,
+    ...counted('Grants', grants),
     ...counted('Faults', faults),
     ...counted('Seen', observed),
     ...findings.slice(0, MAX_FINDINGS_PRINTED).map(({ kind, check, message }) => `${kind} (${check}): ${message}`),

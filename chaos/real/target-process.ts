@@ -6,6 +6,8 @@ import type { Recorder } from './recorder.js'
 import type { Waits } from './waits.js'
 
 const WALL_CLOCK = new URL('../process/wall-clock.js', import.meta.url).href
+/** The command that runs Node.js with a wall clock that faults can shift. */
+export const SHIFTABLE_NODE = [process.execPath, '--import', WALL_CLOCK]
 /** A wall clock that is off by more than this has been shifted by a fault, and has not merely been read late. */
 export const SHIFTED_MS = 30 * 60_000
 
@@ -45,8 +47,8 @@ export abstract class TargetProcess {
     protected readonly context: RunContext,
   ) {}
 
-  /** Returns the arguments to pass to Node.js for the next start. */
-  protected abstract arguments(): string[]
+  /** Returns the command line for the next start. */
+  protected abstract command(): string[]
   /** Handles one line of output, and sets `ready` once the output shows that the process has started. */
   protected abstract onLine(line: string): void
 
@@ -115,7 +117,7 @@ export abstract class TargetProcess {
     waits.signal.throwIfAborted()
     this.starts++
     this.expectedExits = []
-    const child = reaper.spawn([process.execPath, '--import', WALL_CLOCK, ...this.arguments()], {
+    const child = reaper.spawn(this.command(), {
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
       env: { ...process.env, ...this.environment() },
       onLine: (line) => this.onLine(line),

@@ -4,9 +4,10 @@ import { type ClusterStatus, PetrelError } from '../../src/client/index.js'
 import { ProxyNetwork } from '../process/proxy.js'
 import { seededRandom } from '../random.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
-import { ClientProcess } from './client-process.js'
+import { ClientProcess, PythonClientProcess } from './client-process.js'
 import { NodePool } from './node-pool.js'
 import type { NodeProcess } from './node-process.js'
+import { pythonClientNames, pythonWorkloadsAmong } from './python.js'
 import type { RunOptions } from './run-options.js'
 import type { RunContext } from './target-process.js'
 import { WAIT_LIMIT_MS } from './waits.js'
@@ -16,7 +17,8 @@ import { VERIFIER } from './workloads/workload.js'
 export class Testbed {
   readonly network = new ProxyNetwork()
   readonly nodePool: NodePool
-  readonly clients: ClientProcess[] = []
+  readonly javaScriptClients: ClientProcess[] = []
+  readonly pythonClients: ClientProcess[] = []
   private verifier: ClientProcess | undefined
 
   constructor(readonly context: RunContext) {
@@ -28,7 +30,11 @@ export class Testbed {
     return this.nodePool.members
   }
 
-  async start({ nodes: size, clients, seed, workloads }: RunOptions): Promise<void> {
+  get clients(): ClientProcess[] {
+    return [...this.javaScriptClients, ...this.pythonClients]
+  }
+
+  async start({ nodes: size, clients, pythonClients, seed, workloads }: RunOptions): Promise<void> {
     const { context, nodePool } = this
     await nodePool.bootstrap(size)
     const endpoints = nodePool.all.map(({ place }) => place.endpoint)
@@ -39,7 +45,14 @@ export class Testbed {
       const pinned = at >= ROAMING_CLIENTS
       const route = pinned && { endpoints: [await this.pin(name, at - ROAMING_CLIENTS)], discover: false }
       const plan = { ...roaming, ...route, seed: Math.floor(random() * 2 ** 31) }
-      this.clients.push(new ClientProcess(name, plan, context, pinned))
+      this.javaScriptClients.push(new ClientProcess(name, plan, context, pinned))
+    }
+    for (const [at, name] of pythonClientNames(pythonClients).entries()) {
+      // A Python client has a proxy for each node, so that it can both fail over and be cut off.
+      const proxies = await Promise.all(this.nodes.map((_, rank) => this.pin(name, at + rank)))
+      const own = { endpoints: proxies, discover: false, workloads: pythonWorkloadsAmong(workloads) }
+      const plan = { ...roaming, ...own, seed: Math.floor(random() * 2 ** 31) }
+      this.pythonClients.push(new PythonClientProcess(name, plan, context, true))
     }
     this.verifier = new ClientProcess(VERIFIER, { ...roaming, seed, verifies: true }, context)
     await Promise.all([...this.nodes, ...this.clients].map((target) => target.start()))
@@ -97,7 +110,7 @@ export class Testbed {
   }
 
   /**
-   * Creates the proxy of a pinned client. Each new connection goes to whichever member is then at position `rank`, so
+   * Creates a client's proxy to one node. Each new connection goes to whichever member is then at position `rank`, so
    * that the client can go on after its node has been removed.
    */
   private pin(client: string, rank: number): Promise<string> {

@@ -27,6 +27,7 @@ t.test('a bad option exits 2 and names what is valid', async (t) => {
   t.match(await chaos('--faults', 'delay,meteor'), { status: 2, stderr: /"meteor" is not one of: kill-leader, / })
   t.match(await chaos('--duration', 'soon'), { status: 2, stderr: /from 1s to 1h/ })
   t.match(await chaos('--nodes', '1', '--faults', 'partition'), { status: 2, stderr: /needs --nodes 2 or more/ })
+  t.match(await chaos('--python-clients', '1', '--workloads', 'undo'), { status: 2, stderr: /workloads: locks, / })
 })
 
 t.test('the printed command gives the same options again', async (t) => {
@@ -68,6 +69,20 @@ t.test('a run that showed too little, was cut short or saw a node exit does not 
   t.match(await check(t, [RUN, { ...END, finished: false }]), { status: 3, stdout: /cut short/ })
   const exit = { type: 'problem', at: 5, check: 'exits', message: 'n1 exited' }
   t.match(await check(t, [RUN, exit, END]), { status: 1, stdout: /n1 exited/ })
+})
+
+t.test('a run with Python clients passes only if each form had grants on a key that JavaScript had', async (t) => {
+  const run = { ...RUN, workloads: ['locks'], pythonClients: 2 }
+  const grantTo = (process, fence, key) =>
+    acquire(`g${fence}`, fence * 60, fence, key).map((event) => ({ ...event, process }))
+  const others = [...Array(11).keys()].flatMap((fence) => grantTo(fence === 0 ? 'py1.1' : 'c1.1', fence))
+  const stdout = /Grants: JavaScript 10, blocking Python 1, asyncio Python 1/
+  t.match(await check(t, [run, ...others, ...grantTo('aio2.1', 11), END]), { status: 0, stdout })
+  for (const last of [[], grantTo('aio2.1', 11, 'other')])
+    t.match(await check(t, [run, ...others, ...last, END]), {
+      status: 3,
+      stdout: /asyncio Python had no grant in locks/,
+    })
 })
 
 t.test('a hang is reported with the calls that were still open', async (t) => {

@@ -41,7 +41,7 @@ t.test('members come and go, and nodes that lose their data are replaced', async
 })
 
 t.test('when the tool is killed, its folder and its processes go too, stopped ones included', async (t) => {
-  const { chaos, scratch } = await startChaos(t, '--nodes 1 --clients 1 --faults pause-node')
+  const { chaos, scratch } = await startChaos(t, '--nodes 1 --clients 1 --python-clients 0 --faults pause-node')
   const pids = await eventually(async () => {
     const { stdout } = await new Child(['ps', '-A', '-o', 'ppid=,pid=,stat=']).result()
     const rows = stdout.split('\n').map((line) => line.trim().split(/\s+/))

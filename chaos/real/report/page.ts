@@ -32,8 +32,9 @@ const STYLE = markup`
 
 /** Renders the report as a single HTML page that needs no other file and runs no script. */
 export function renderReport({ operations, run }: History, summary: Summary): string {
-  const { verdict, findings, faults, observed } = summary
-  const setting = run && `${run.settings.nodes} nodes, ${run.settings.clients} clients and ${run.faults.length} faults`
+  const { verdict, findings, grants, faults, observed } = summary
+  const clients = run && run.settings.clients + (run.settings.pythonClients ?? 0)
+  const setting = run && `${run.settings.nodes} nodes, ${clients} clients and ${run.faults.length} faults`
   const shown = findings.slice(0, MAX_FINDINGS)
   const log = run?.faults.toSorted((a, b) => a.at - b.at).map((f) => [seconds(f.at), seconds(f.end), f.name, f.detail])
   return markup`<!doctype html>
@@ -48,7 +49,7 @@ ${findings[0] && markup`<h2 id="findings">Findings</h2>${shown.map((finding) => 
 ${findings.length > shown.length && markup`<p>And ${findings.length - shown.length} more, which --json lists.</p>`}
 <h2>What happened</h2>
 <div class="tables">${callCounts(operations)}
-  ${run && [table(['fault', 'times'], Object.entries(faults)), table(['seen', 'times'], Object.entries(observed))]}
+  ${run && [table(['language', 'grants'], Object.entries(grants)), table(['fault', 'times'], Object.entries(faults)), table(['seen', 'times'], Object.entries(observed))]}
 </div>
 ${log && markup`<details><summary>Every fault</summary>${table(['from', 'to', 'fault', 'what'], log)}</details>`}
 </body></html>
