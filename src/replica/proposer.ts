@@ -1,3 +1,4 @@
+import type { Clock } from '../base/clock.js'
 import type { Raft } from '../raft/raft.js'
 import type { PeerMessage } from './interfaces.js'
 
@@ -8,25 +9,36 @@ import type { PeerMessage } from './interfaces.js'
 const TICK_MS = 1000
 const MAX_ENTRY_BYTES = 64 * 1024
 const MAX_PENDING_BYTES = 16 * 1024 * 1024
+/** Commands wait to share an entry for at most `ms`, and only while there are fewer than `bytes` of them. */
+const GATHERING = { ms: 5, bytes: 16 * 1024 }
+
+/** Tells whether nobody would gain from a command being applied before some later command is. It is only a hint. */
+export type CanWait = () => boolean
 
 /**
- * Batches the commands of one turn into log entries, or forwards them to the leader. Commands that cannot be proposed
+ * Batches commands into log entries, or forwards them to the leader. Commands that cannot be proposed
  * are dropped. That is safe, because a client repeats each command until it is answered, and repeats have no effect.
  */
 export class Proposer {
   pendingBytes = 0
+  /** The time by which the commands that the leader is holding back must be proposed, or Infinity. */
+  deadline = Infinity
   private pending: string[] = []
+  /** The hint of each pending command that has one. */
+  private hints: CanWait[] = []
 
   constructor(
     private readonly raft: Raft,
+    private readonly clock: Pick<Clock, 'now'>,
     /** Returns an encoded command that the leader must put first in the entry that it is about to append, if any. */
     private readonly firstCommand: () => string | undefined,
   ) {}
 
-  add(encoded: string): void {
+  add(encoded: string, canWait?: CanWait): void {
     if (this.pendingBytes > MAX_PENDING_BYTES) return
     this.pending.push(encoded)
     this.pendingBytes += encoded.length
+    if (canWait) this.hints.push(canWait)
   }
 
   /**
@@ -35,6 +47,9 @@ export class Proposer {
    */
   propose(nextDue: number, applied: number): PeerMessage[] {
     const forwards: PeerMessage[] = []
+    if (this.pending.length > 0 && this.gathers(nextDue, applied)) return forwards
+    this.deadline = Infinity
+    this.hints.length = 0
     while (this.pending.length > 0) {
       const { count, bytes } = this.nextEntrySize()
       const commands = this.pending.slice(0, count)
@@ -55,6 +70,24 @@ export class Proposer {
     const { raft } = this
     if (raft.role !== 'leader' || nextDue === Infinity || applied < raft.log.last.index) return Infinity
     return Math.min(nextDue, raft.log.last.stamp + TICK_MS) - raft.logTime()
+  }
+
+  /**
+   * Returns whether the leader holds the pending commands back, so that later ones can join their entry. An entry costs
+   * the cluster far more than a command does. Commands wait in two cases, in which they lose little or nothing:
+   * - An earlier entry is still being committed. Each disk makes one write at a time, so they would wait for it anyway.
+   * - All of them can wait, as a request for a lock that is held can. The release then takes the request along.
+   */
+  private gathers(nextDue: number, applied: number): boolean {
+    const { raft, hints, pending } = this
+    if (raft.role !== 'leader' || this.pendingBytes >= GATHERING.bytes) return false
+    const now = this.clock.now()
+    this.deadline = Math.min(this.deadline, now + GATHERING.ms)
+    if (now >= this.deadline) return false
+    if (applied < raft.log.last.index) return true
+    return (
+      hints.length === pending.length && this.untilTick(nextDue, applied) > 0 && hints.every((canWait) => canWait())
+    )
   }
 
   private append(commands: string[]): ReturnType<Raft['propose']> {

@@ -14,7 +14,7 @@ import type { Checkpoint, PeerMessage } from './interfaces.js'
 import { MemberVersions } from './member-versions.js'
 import { MembershipController } from './membership/controller.js'
 import { type MembershipCallback, MembershipRequests } from './membership/requests.js'
-import { Proposer } from './proposer.js'
+import { type CanWait, Proposer } from './proposer.js'
 import { type ReadCallback, ReadIndexQueue } from './read-index.js'
 import { ReadScheduler } from './read-scheduler.js'
 import { RollbackDetector } from './rollback/detector.js'
@@ -137,7 +137,7 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.timer = new DeadlineTimer(clock, () => this.wake())
-    this.proposer = new Proposer(this.raft, () => {
+    this.proposer = new Proposer(this.raft, clock, () => {
       const command = this.firstCommand?.()
       return command === undefined ? undefined : JSON.stringify(command)
     })
@@ -218,9 +218,12 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     this.wake()
   }
 
-  /** Proposes a command, through the leader if need be. The command may be lost, so its sender must repeat it. */
-  submit(command: Command): void {
-    this.handle(() => this.proposer.add(JSON.stringify(command)))
+  /**
+   * Proposes a command, through the leader if need be. The command may be lost, so its sender must repeat it. While
+   * `canWait` returns true, a leader may hold the command back for a few milliseconds.
+   */
+  submit(command: Command, canWait?: CanWait): void {
+    this.handle(() => this.proposer.add(JSON.stringify(command), canWait))
   }
 
   /** Sends a text to another member, outside the log. The text may be lost. */
@@ -366,7 +369,8 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     this.admissionQueue.admitSome()
     this.membershipRequests.advance()
     this.membershipController.advance()
-    if (!this.membershipController.pausesProposals) this.propose()
+    if (this.membershipController.pausesProposals) this.proposer.deadline = Infinity
+    else this.propose()
     this.reads.requestIndexes()
     this.consistency.onTurn(this.applied)
     const unattended = this.listener?.hasClients() === false
@@ -388,8 +392,9 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
 
     const applying = !(unattended && raft.role === 'follower' && this.canApplyLater())
     const { store } = this.machine
-    const dirtyBefore = store.dirtyCount
+    const [dirtyBefore, appliedBefore] = [store.dirtyCount, this.applied]
     if (applying) this.applyCommitted()
+    if (this.applied > appliedBefore && this.proposer.deadline < Infinity) this.wake()
     this.reads.serve(reads, this.applied)
     const encoding = this.checkpoints.encodeAhead(
       this.applied,
@@ -401,7 +406,8 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     if (this.membershipController.pausesProposals && this.applied === raft.log.last.index) this.wake()
     if (behind || this.admissionQueue.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
-    this.timer.fireBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
+    const nextTurnAt = options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)
+    this.timer.fireBy(Math.min(raft.deadline, this.proposer.deadline, nextTurnAt))
   }
 
   private propose(): void {

@@ -2,6 +2,7 @@ import type { Command, Operation } from '../api/commands.js'
 import type { CallOperation } from '../api/calls.js'
 import { checkVersion } from '../api/version-gate.js'
 import { isWorkflowOperation } from '../api/workflow-operations.js'
+import { isPlainWait, wouldQueue } from './queued-requests.js'
 import type { NodeReplica } from './state-machine.js'
 
 /** Checks clients' operations before they are proposed, and submits their commands to the log. */
@@ -37,6 +38,9 @@ export class Commands {
 
   /** Proposes a command. The command may be lost, so its sender must repeat it until it is answered. */
   submit(command: Command): void {
-    this.replica.submit(command)
+    const { replica } = this
+    const operations =
+      command.type === 'batch' && command.operations.every(isPlainWait) ? command.operations : undefined
+    replica.submit(command, operations && (() => operations.every((request) => wouldQueue(replica.machine, request))))
   }
 }

@@ -4,7 +4,7 @@ import { getOrAdd } from '../../base/collections.js'
 import { SmallMap } from '../../base/small-map.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { SortedMultiMap } from '../../base/sorted-map.js'
-import { fire, type Marking, tokensIn } from '../../petri/net.js'
+import { fire, isEnabled, type Marking, tokensIn } from '../../petri/net.js'
 import type { Action } from '../../spec/action.js'
 import { compileEndRules, type EndRules } from '../../spec/carry-over.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
@@ -102,6 +102,12 @@ export class Session {
 
   get edition(): number {
     return this.row.edition ?? 0
+  }
+
+  /** Whether the session has this action, and the marking does not allow even one start of it. */
+  lacksTokensFor(actionName: string): boolean {
+    const action = this.protocol.actions.get(actionName)
+    return action !== undefined && !isEnabled(action.start, this.row.marking)
   }
 
   /** Whether actions may start. They may not before the roles have had their minimums, nor while waiters are moved. */
