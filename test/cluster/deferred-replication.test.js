@@ -71,6 +71,24 @@ t.test('a client that left a leader for being slow comes back to it', async (t) 
   t.same([...sentTo], [leader.name])
 })
 
+t.test('a client whose move to the leader has failed tries again later', async (t) => {
+  const cluster = new SimCluster()
+  const leader = await cluster.elected()
+  const host = cluster.newHost()
+  const { dial } = host
+  let isReachable = false
+  host.dial = (endpoint, events) =>
+    dial(endpoint === leader.endpoint && !isReachable ? 'unreachable:1' : endpoint, events)
+  const { add } = await connectToCounter(cluster, { endpoints: [cluster.followers[0].endpoint] }, host)
+  const sentTo = []
+  host.drops = ({ node, text }) => void (text.includes('"batch"') && sentTo.push(node.name))
+  await cluster.await(add.fire())
+  isReachable = true
+  await cluster.run(2500)
+  await cluster.await(add.fire())
+  t.same(sentTo, [cluster.followers[0].name, leader.name])
+})
+
 for (const size of [2, 3, 4, 5]) {
   t.test(`of ${size} nodes, those that may stand still to sync never include one that a majority needs`, async (t) => {
     const { cluster, write } = await writing({ size })

@@ -19,6 +19,8 @@ const FAILOVER_AFTER_MS = 190
 const MAX_FAILOVER_AFTER_MS = 8000
 /** After every node has refused the client, it waits this long before it dials again. */
 const REFUSED_PAUSE_MS = 1000
+/** A client that could not move to the leader tries again, less and less often, since the leader may be out of its reach. */
+const MOVE_RETRY_MS = { first: 2000, max: 300_000 }
 
 /**
  * These messages do not show that the client's commands get through. A follower that hears its leader but cannot send
@@ -80,8 +82,8 @@ export class Connection {
   private lastEndpoint = ''
   /** The latest term in which the client has decided to move to the leader. */
   private followedTerm = 0
-  /** A move to the leader that the client has postponed. */
-  private move: { endpoint: string; at: number } | undefined
+  /** The client's next attempt to move to the leader, and the pause that follows if it fails. */
+  private move: { endpoint: string; at: number; retryMs: number } | undefined
   private readonly backoff: Backoff
   private heardAt = 0
   private awaiting = false
@@ -229,7 +231,8 @@ export class Connection {
     // among the nodes, one node's failure affects only some of them.
     if (this.backoff.spreadMs > 0 && !this.isUrgent) return
     this.dial(this.move.endpoint)
-    this.move = undefined
+    this.move.at = this.options.clock.now() + this.move.retryMs
+    this.move.retryMs = Math.min(2 * this.move.retryMs, MOVE_RETRY_MS.max)
   }
 
   private dialNext(): void {
@@ -346,14 +349,14 @@ export class Connection {
   private updateRouting({ members, leader, node, term }: ClusterNotice): void {
     this.endpoints = [...new Set([...this.options.endpoints, ...members.map(({ endpoint }) => endpoint)])]
     const target = members.find(({ id }) => id === leader)
-    // If the client leaves the leader, say for being slow to answer, it may try once more to return in the same term.
+    // If the client leaves the leader, say for being slow to answer, it may plan to return in the same term.
     if (leader === node) this.followedTerm = term - 1
     if (leader === node || target?.endpoint !== this.move?.endpoint) this.move = undefined
-    // The client tries to move only once in each term, since the leader may be out of its reach. A lease keeper never
-    // moves, because it only renews, and any node forwards a renewal.
+    // A lease keeper never moves, because it only renews, and any node forwards a renewal.
     if (!target || leader === node || term <= this.followedTerm || this.options.standby) return
     this.followedTerm = term
-    this.move = { endpoint: target.endpoint, at: this.options.clock.now() + this.backoff.moveDelayMs() }
+    const at = this.options.clock.now() + this.backoff.moveDelayMs()
+    this.move = { endpoint: target.endpoint, at, retryMs: MOVE_RETRY_MS.first }
     this.moveIfDue()
   }
 }
