@@ -60,15 +60,21 @@ const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = [...'"\\[
 
 function nestsDeeperThan(json: string, limit: number): boolean {
   let depth = 0
-  let inString = false
   for (let at = 0; at < json.length; at++) {
     const code = json.charCodeAt(at)
-    if (inString) {
-      if (code === BACKSLASH) at++
-      else if (code === QUOTE) inString = false
-    } else if (code === QUOTE) inString = true
+    if (code === QUOTE) at = closingQuoteAfter(json, at)
     else if (code === CLOSE_LIST || code === CLOSE_MAP) depth--
     else if ((code === OPEN_LIST || code === OPEN_MAP) && ++depth > limit) return true
   }
   return false
+}
+
+/** Searching is many times faster than reading each character, which matters for the long strings of message bodies. */
+function closingQuoteAfter(json: string, opening: number): number {
+  for (let at = json.indexOf('"', opening + 1); at !== -1; at = json.indexOf('"', at + 1)) {
+    let backslashes = 0
+    while (json.charCodeAt(at - backslashes - 1) === BACKSLASH) backslashes++
+    if (backslashes % 2 === 0) return at
+  }
+  return json.length
 }

@@ -23,6 +23,11 @@ interface TableState extends Sizing<never> {
   dirty: Map<Id, DirtyRow>
   /** Rows that have been loaded, and not yet restored. */
   loaded: unknown[]
+}
+
+/** Counts over all tables. The replica reads them in every turn, so they are kept up and not summed. */
+interface Totals {
+  dirty: number
   deletions: number
   changes: number
 }
@@ -33,6 +38,7 @@ export class Table<Row> {
     private readonly tableState: TableState,
     private readonly idOf: (row: Row) => Id,
     private readonly meter: MemoryMeter,
+    private readonly totals: Totals,
   ) {}
 
   save(row: Row): void {
@@ -40,20 +46,23 @@ export class Table<Row> {
   }
 
   delete(row: Row): void {
-    const { tableState } = this
+    const { tableState, totals } = this
     const id = this.idOf(row)
     this.change(id, null)
     // Most grants come and go between two checkpoints, and then there is nothing to write.
-    if (!tableState.encoded.get(id)) tableState.dirty.delete(id)
-    tableState.deletions++
+    if (!tableState.encoded.get(id)) totals.dirty -= Number(tableState.dirty.delete(id))
+    totals.deletions++
   }
 
   private change(id: Id, row: Row | null): void {
     const { dirty, encoded, kind, bytesOf } = this.tableState
-    this.tableState.changes++
+    this.totals.changes++
     let change = dirty.get(id)
     if (change) change.row = row
-    else dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
+    else {
+      dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
+      this.totals.dirty++
+    }
     this.meter.note(change)
   }
 }
@@ -68,6 +77,7 @@ export class Store {
   private unknownTable: string | undefined
   private unsaved = new Map<string, string | null>()
   private readonly stateHash = new StateHash()
+  private readonly totals: Totals = { dirty: 0, deletions: 0, changes: 0 }
 
   /**
    * Creates a table. `restore` is given its stored rows in no particular order, after all rows of earlier tables.
@@ -88,18 +98,14 @@ export class Store {
       encoded: new EncodedRecords(numberOf),
       dirty: new Map(),
       loaded: [],
-      deletions: 0,
-      changes: 0,
     }
     this.tables.set(name, tableState)
-    return new Table(tableState, idOf, this.meter)
+    return new Table(tableState, idOf, this.meter, this.totals)
   }
 
   /** How many times a row has been saved or deleted on this node. */
   get rowChanges(): number {
-    let count = 0
-    for (const { changes } of this.tables.values()) count += changes
-    return count
+    return this.totals.changes
   }
 
   /** Loads some of the records of a checkpoint or snapshot. Load each record once, and before any row is saved. */
@@ -135,12 +141,14 @@ export class Store {
 
   /** How many records there were at the last checkpoint or hash. */
   get size(): number {
-    return this.total(({ encoded }) => encoded.size)
+    let size = 0
+    for (const { encoded } of this.tables.values()) size += encoded.size
+    return size
   }
 
   /** How many changed rows have yet to be encoded. */
   get dirtyCount(): number {
-    return this.total(({ dirty }) => dirty.size)
+    return this.totals.dirty
   }
 
   /** An upper bound on the number of records that the next checkpoint will write. */
@@ -150,7 +158,7 @@ export class Store {
 
   /** How many rows have ever been deleted from this store. */
   get deletionCount(): number {
-    return this.total(({ deletions }) => deletions)
+    return this.totals.deletions
   }
 
   /**
@@ -172,6 +180,7 @@ export class Store {
         else tableState.encoded.set(id, this.stateHash.add(key, value), bytes)
         this.unsaved.set(key, value)
         tableState.dirty.delete(id)
+        this.totals.dirty--
       }
     }
   }
@@ -187,11 +196,5 @@ export class Store {
     const changes = [...this.unsaved]
     this.unsaved = new Map()
     return { changes, hash: stateHash }
-  }
-
-  private total(countOf: (tableState: TableState) => number): number {
-    let total = 0
-    for (const tableState of this.tables.values()) total += countOf(tableState)
-    return total
   }
 }

@@ -96,6 +96,10 @@ export class Demand {
     if (this.edition !== this.session.edition) return this.readSet
     const { marking } = this.session.row
     const { starts } = this.transitions
+    // A lock or a semaphore reads one place, and each grant of a request for several things asks about many of them.
+    const [first] = starts
+    if (first && !first.guard && starts.length === 1 && this.readSet.length === 1)
+      return obstacleTo(first, marking) ? this.readSet : []
     const trial = starts.length === 1 ? marking : [...marking]
     const lacking = new Set<ConflictKey>()
     for (const [at, { atLeast, below, guard }] of starts.entries()) {

@@ -415,8 +415,12 @@ export class WaitQueues {
 function queueKeyOf(request: Request): string {
   const { groupArrival } = waitOf(request)
   if (groupArrival !== null) return String(groupArrival)
-  const { session, action, count } = firstPart(request)
   const { lease, parts, fair, priority } = request
-  const asked = parts.length === 1 ? [session, action, count] : [lease, parts]
-  return JSON.stringify(fair || priority ? [asked, fair?.key, priority] : asked)
+  // Each name follows its length, so that no name can be mistaken for the rest of a key.
+  const named = (name: string | null | undefined): string => (name == null ? '-' : `${name.length}:${name}`)
+  const isCompound = parts.length > 1
+  let key = `${isCompound ? lease : ''}/${fair || priority ? `${named(fair?.key)}${priority}` : ''}/`
+  for (const { session, action, count, participant } of parts)
+    key += `${named(session)}${named(action)}${isCompound ? named(participant) : ''}${count},`
+  return key
 }
