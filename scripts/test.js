@@ -10,7 +10,11 @@ import { Parser } from 'tap-parser'
 /** In seconds. A run that was asked to be longer has none. */
 const timeLimitOf = (file) =>
   process.env.SEEDS || process.env.KILLS || process.env.NAMES ? 0 : file.includes('test/drills/') ? 900 : 240
+/** A test ends before V8's costlier optimizations pay off, and other tests need the cores that V8's threads would use. */
+const V8_FLAGS = ['--no-turbo-inlining', '--single-threaded-gc', '--min-semi-space-size=16']
 const counts = { passed: 0, failed: 0, skipped: 0 }
+
+const startsProcesses = (file) => /test\/(real|browser|drills)\//.test(file)
 
 function testFilesIn(path) {
   if (!statSync(path).isDirectory()) return [path]
@@ -23,7 +27,7 @@ function testFilesIn(path) {
 async function runFile(file) {
   const began = performance.now()
   const env = { TAP_TIMEOUT: `${timeLimitOf(file)}`, ...process.env }
-  const child = spawn(process.execPath, [file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
+  const child = spawn(process.execPath, [...(startsProcesses(file) ? [] : V8_FLAGS), file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
   const parser = child.stdout.pipe(new Parser())
   let transcript = ''
   let failures = 0
@@ -54,7 +58,7 @@ const asked = process.argv.slice(2).flatMap(testFilesIn)
 // The drills take minutes, so they run only when they are asked for.
 const files = asked.length > 0 ? asked : testFilesIn('test').filter((file) => !file.includes('test/drills/'))
 // Each of these starts a cluster of processes, so few run at once, and none beside the tests that keep a core busy.
-const real = files.filter((file) => /test\/(real|browser|drills)\//.test(file))
+const real = files.filter(startsProcesses)
 await runAll(
   files.filter((file) => !real.includes(file)),
   availableParallelism(),
