@@ -5,6 +5,7 @@ import { Command } from 'commander'
 import { parseOptions } from '#chaos/options.js'
 import { wholeNumber } from '#src/cli/options.js'
 import { CONTESTS, entriesOf } from './compare/contests.js'
+import { measureStartUp } from './compare/start-up.js'
 import { installClients, SYSTEMS } from './compare/systems.js'
 import { printResults } from './compare/table.js'
 import { runContest } from './compare/turns.js'
@@ -15,7 +16,7 @@ const FIGURES = Object.assign({}, ...CONTESTS.map(({ figures }) => figures))
 
 const { systems, figures, profile, ...options } = parseOptions(
   new Command('npm run bench --')
-    .addOption(someOf('--figures', Object.keys(FIGURES)))
+    .addOption(someOf('--figures', [...Object.keys(FIGURES), 'startUp']))
     .addOption(someOf('--systems', Object.keys(SYSTEMS)))
     .option('--turns <count>', 'how many turns each system gets at a figure', wholeNumber(1, 100), 5)
     .option('--seconds <count>', 'how long a turn is measured', wholeNumber(1, 60), 1)
@@ -36,7 +37,7 @@ if (profile) mkdirSync(profile, { recursive: true })
 const nodeFlags = profile ? ['--cpu-prof', `--cpu-prof-dir=${resolve(profile)}`] : []
 
 console.log(hardware())
-const rows = figures.flatMap((figure) => FIGURES[figure])
+const rows = figures.flatMap((figure) => FIGURES[figure] ?? [])
 const needed = systems.filter((name) => entriesOf(rows).some(({ system }) => system === name))
 if (needed.some((name) => name !== 'petrel')) installClients()
 const present = needed.filter(isInstalled)
@@ -50,5 +51,6 @@ for (const contest of CONTESTS) {
   const failed = await runContest(chosen, { ...options, nodeFlags, timeoutMs: contest.timeoutMs }, samples)
   if (failed) process.exitCode = 1
 }
-if (samples.size > 0) printResults(rows, samples)
+const startUp = figures.includes('startUp') && systems.includes('petrel') ? await measureStartUp(options.turns) : []
+if (samples.size + startUp.length > 0) printResults(rows, samples, startUp)
 else process.exitCode = 1
