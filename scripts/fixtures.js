@@ -4,20 +4,23 @@ import { existsSync, mkdirSync } from 'node:fs'
 import { connect } from 'petrel'
 import { PETREL } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
-import { BACKUP_FORMAT_VERSION } from '#src/storage/backup.js'
-import { DISK_FORMAT_VERSION } from '#src/storage/layout.js'
+import { CURRENT_FIXTURES } from '../test/support/fixture-names.js'
 import { fillFixture } from '../test/support/fixture-state.js'
+import { fillVersion2 } from '../test/support/fixture-state-2.js'
 
-const backup = `test/fixtures/backup-${BACKUP_FORMAT_VERSION}.bak`
-const disk = `test/fixtures/disk-${DISK_FORMAT_VERSION}.tar.gz`
+const backup = `test/fixtures/${CURRENT_FIXTURES.backup}`
+const disk = `test/fixtures/${CURRENT_FIXTURES.disk}`
 const petrel = (...args) => execFileSync(PETREL[0], [PETREL[1], ...args])
 
+// A client's default name has the host's name in it.
+process.env.PETREL_CLIENT_NAME = 'fixture'
 mkdirSync('test/fixtures', { recursive: true })
 const cluster = await ProcessCluster.start({ size: 1 })
 try {
   const client = await connect({ endpoints: cluster.endpoints, ttl: '24h' })
   // A backup writes a checkpoint and a restart moves LevelDB's log to a table, so every kind of file holds a part.
   await fillFixture(client, async () => {
+    await fillVersion2(client)
     petrel('backup', `${cluster.dir}/early.bak`, '--endpoints', cluster.endpoints[0])
     await cluster.kill('n1')
     await cluster.serve('n1')

@@ -27,7 +27,10 @@ function testFilesIn(path) {
 async function runFile(file) {
   const began = performance.now()
   const env = { TAP_TIMEOUT: `${timeLimitOf(file)}`, ...process.env }
-  const child = spawn(process.execPath, [...(startsProcesses(file) ? [] : V8_FLAGS), file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
+  const child = spawn(process.execPath, [...(startsProcesses(file) ? [] : V8_FLAGS), file], {
+    env,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  })
   const parser = child.stdout.pipe(new Parser())
   let transcript = ''
   let failures = 0

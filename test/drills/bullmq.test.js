@@ -15,7 +15,7 @@ const until = (probe) => eventually(probe, LIMIT_MS)
 
 t.test("the manual's BullMQ worker", needing('redis-server'), async (t) => {
   const cwd = await temporaryFolder(t)
-  await cp('test/fixtures/bullmq', cwd, { recursive: true })
+  await cp('test/support/bullmq', cwd, { recursive: true })
   await succeed(['npm', 'ci', '--ignore-scripts', '--no-audit', '--no-fund', '--prefer-offline'], { cwd })
   await symlink(resolve('.'), join(cwd, 'node_modules/petrel'))
   await writeFile(join(cwd, 'worker.js'), codeIn('docs/bullmq.md', 'javascript')[0])

@@ -3,9 +3,9 @@ import { readdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import t from 'tap'
 import { freePorts } from '#chaos/process/cluster.js'
-import { BACKUP_FORMAT_VERSION } from '#src/storage/backup.js'
-import { DISK_FORMAT_VERSION } from '#src/storage/layout.js'
+import { clusterVersionOf, CURRENT_FIXTURES } from '../support/fixture-names.js'
 import { checkFixture } from '../support/fixture-state.js'
+import { checkVersion2, checkVersion2Folder } from '../support/fixture-state-2.js'
 import { jsonOf } from '../support/operator.js'
 import { clientOf, petrelFor } from '../support/real.js'
 import { temporaryFolder } from '../support/temporary.js'
@@ -13,9 +13,7 @@ import { temporaryFolder } from '../support/temporary.js'
 const FIXTURES = readdirSync('test/fixtures')
 
 t.test('the current formats have fixtures, which scripts/fixtures.js writes', async (t) => {
-  for (const name of [`disk-${DISK_FORMAT_VERSION}.tar.gz`, `backup-${BACKUP_FORMAT_VERSION}.bak`]) {
-    t.ok(FIXTURES.includes(name), name)
-  }
+  for (const name of Object.values(CURRENT_FIXTURES)) t.ok(FIXTURES.includes(name), name)
 })
 
 for (const name of FIXTURES) {
@@ -28,9 +26,17 @@ for (const name of FIXTURES) {
     } else {
       execFileSync('tar', ['xzf', file, '-C', dir])
       const members = { n1: { endpoint: `127.0.0.1:${port}`, peer: `127.0.0.1:${port + 100}` } }
-      writeFileSync((config = join(dir, 'node.yaml')), JSON.stringify({ name: 'n1', members }))
+      writeFileSync(
+        (config = join(dir, 'node.yaml')),
+        JSON.stringify({ name: 'n1', members, history: { maxAge: '3650d' } }),
+      )
     }
     await petrel('serve', '--config', config).prints(/"serving"/)
-    await checkFixture(t, await clientOf(t, [`127.0.0.1:${port}`]))
+    const client = await clientOf(t, [`127.0.0.1:${port}`])
+    if (clusterVersionOf(name) >= 2) {
+      await checkVersion2(t, client)
+      if (name.startsWith('disk')) await checkVersion2Folder(t, client)
+    }
+    await checkFixture(t, client)
   })
 }
