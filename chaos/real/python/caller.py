@@ -22,12 +22,9 @@ class HistorySink:
         self._origin_ms = origin_ms
         self._calls = itertools.count(1)
 
-    def time_of(self, monotonic: float) -> float:
-        """Converts a reading of the monotonic clock to milliseconds since the run began."""
-        return round(monotonic * 1000 - self._origin_ms, 3)
-
     def now(self) -> float:
-        return self.time_of(time.monotonic())
+        """Returns the milliseconds since the run began."""
+        return round(time.monotonic() * 1000 - self._origin_ms, 3)
 
     def next_id(self) -> str:
         return f"{self.process}/{next(self._calls)}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from random import Random
 
 import petrel
+from petrel import _clock
 
 from caller import Caller, Fields
 
@@ -69,8 +70,8 @@ async def end_grant(caller: Caller, key: str, grant: Grant, *, aborts: bool = Fa
 
 def _certain_until(caller: Caller, grant: Grant) -> int:
     """Returns the time until which the library vouches for the grant. The cluster must not take it back before then."""
-    # The clock is read before `held`, so that a pause between the two makes the result too early, which is safe.
+    # The history's clock is read first, so that a pause after it makes the result too early, which is safe.
     now = caller.sink.now()
-    deadline = caller.sink.time_of(grant._held._lease.deadline)
+    deadline = now + 1000 * (grant._held._lease.deadline - _clock.now())
     # A program relies on `held`, so a grant that claims to be held past its deadline is taken at its word.
     return math.floor(max(now, deadline) if grant.held else deadline)

@@ -1,8 +1,10 @@
 """Real clusters for the tests, and a proxy that loses or delays chosen answers."""
 
+import gc
 import http.client
 import http.server
 import json
+import logging
 import os
 import random
 import re
@@ -15,7 +17,8 @@ import tempfile
 import threading
 import time
 import unittest
-from contextlib import closing, contextmanager, suppress
+import warnings
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -48,6 +51,13 @@ def free_ports(count):
             for port in [first + offset + peer for offset in range(count) for peer in (0, 100)]:
                 socket.create_server(("127.0.0.1", port)).close()
             return first
+
+
+class FalsyError(Exception):
+    """An error that is also an empty collection, as some libraries' lists of faults are."""
+
+    def __len__(self):
+        return 0
 
 
 class Cluster:
@@ -211,6 +221,23 @@ class ClusterCase(unittest.TestCase):
     def setUp(self):
         self.name = self._testMethodName[5:65]
         self.lock = f"lock/{self.name}"
+        self.watch_background()
+
+    def watch_background(self):
+        """Fails the test for what would only be printed: an unclosed socket, or an error that nobody has awaited."""
+        problems = []
+        handler = logging.Handler(logging.ERROR)
+        handler.emit = lambda record: problems.append(handler.format(record))
+        self.addCleanup(self.assertEqual, problems, [])
+        for logger in map(logging.getLogger, ("asyncio", "petrel")):
+            logger.addHandler(handler)
+            self.addCleanup(logger.removeHandler, handler)
+        stack = ExitStack()
+        self.addCleanup(stack.close)
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, *_: problems.append(str(message))
+        self.addCleanup(gc.collect)
 
     def connect(self, endpoints=None, **options):
         client = petrel.connect(endpoints or self.cluster.endpoints, **options)

@@ -5,10 +5,12 @@ import functools
 import random
 import sys
 import time
+from unittest import mock
 
 from support import PATIENCE, ClusterCase, eventually
 
 import petrel
+from petrel._clock import now
 
 
 def with_client(**options):
@@ -74,7 +76,7 @@ class Asyncio(ClusterCase):
         lock = client.lock(self.name)
 
         async def cancel_after(steps):
-            job = lock._request({})
+            job = lock._request({}).start()
             job._start()
             for _ in range(steps):
                 await asyncio.sleep(0)
@@ -84,6 +86,53 @@ class Asyncio(ClusterCase):
             self.assertTrue(lock.try_acquire().release())
             client._context.job(functools.partial(cancel_after, steps)).wait()
         self.assertTrue(lock.try_acquire().release())
+
+    def test_a_connection_that_opens_as_its_call_is_cancelled_is_closed(self):
+        context = self.connect()._context
+        pool, node = context.sender.pool, context.nodes.current
+
+        async def cancel_after(steps):
+            pool.drop(node)
+            taking = asyncio.create_task(pool.take(node, now() + PATIENCE))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            if not taking.cancel():
+                taking.result().close()
+            await asyncio.wait([taking])
+            return taking.cancelled()
+
+        sockets = context.thread.loop._selector.get_map()
+        steps = 0
+        while context.job(functools.partial(cancel_after, steps)).wait():
+            steps += 1
+        # The loop keeps one socket, by which other threads wake it.
+        eventually(lambda: len(sockets) == 1)
+
+    @with_client(ttl=2)
+    async def test_a_candidate_whose_term_is_lost_before_it_is_seen_campaigns_again(self, client):
+        session = f"election/{self.name}"
+        campaign = asyncio.create_task(client.election(self.name).campaign())
+        await asyncio.sleep(0)
+        (holder,) = eventually(lambda: self.cluster.session(session).get("holders"))
+        self.cluster.revoke(session, holder["fence"])
+        eventually(lambda: client._context._lease._recalls)
+        term = await campaign
+        self.assertTrue(term.held and term.fence > holder["fence"])
+
+    @with_client(ttl="1h")
+    async def test_requests_behind_many_releases_take_linear_work(self, client):
+        permits, loop = client.semaphore(self.name, permits=10_000), client._context.thread.loop
+
+        async def callbacks_for(count):
+            grants = await asyncio.gather(*[permits.acquire() for _ in range(count)])
+            with mock.patch.object(loop, "_call_soon", wraps=loop._call_soon) as scheduled:
+                with self.cluster.frozen(self.cluster.endpoints[0]):
+                    calls = asyncio.gather(*[one.release() for one in grants], *[permits.fire() for _ in grants])
+                    await asyncio.sleep(0.2)
+                await calls
+            return scheduled.call_count / count
+
+        self.assertLess(await callbacks_for(300), 1.5 * await callbacks_for(30))
 
     @with_client()
     async def test_a_rate_grant_that_waited_for_a_blocked_loop_is_replaced(self, client):

@@ -1,9 +1,17 @@
 """What the client does when answers are lost, late or out of order."""
 
+import asyncio
+import functools
 import json
+import sys
+import threading
 import time
+import unittest
+from unittest import mock
 
 from support import PATIENCE, Background, ClusterCase, eventually, lose_answer
+
+from petrel._clock import now
 
 ASK = r"POST /v1/requests$"
 POLL = r"GET /v1/requests/current"
@@ -20,6 +28,19 @@ def delayed_by(seconds):
         return answer
 
     return rule
+
+
+class Suspension:
+    """Moves on the one clock of Linux that counts the time for which the machine was suspended."""
+
+    def __init__(self, test):
+        self.seconds, read = 0, time.clock_gettime
+        patch = mock.patch("time.clock_gettime", lambda one: read(one) + self.seconds * (one == time.CLOCK_BOOTTIME))
+        patch.start()
+        test.addCleanup(patch.stop)
+
+
+on_linux = unittest.skipUnless(sys.platform == "linux", "it needs CLOCK_BOOTTIME")
 
 
 class Calls(ClusterCase):
@@ -56,6 +77,49 @@ class Calls(ClusterCase):
             with self.subTest(code), self.raises(code):
                 client.rate(self.name).pause(1)
 
+    def test_a_gateways_error_in_the_shape_of_a_nodes_settles_nothing(self):
+        client, proxy = self.connect_by_proxy(ttl="1h")
+        proxy.on(ASK, lambda exchange: exchange.forward() and refusal(504, "GatewayTimeout")(exchange), times=1)
+        proxy.on("/finish", refusal(502, 502), times=1)
+        self.assertTrue(client.lock(self.name).acquire().release())
+        self.assertEqual(self.cluster.count(self.lock, "holders"), 0)
+
+    @on_linux
+    def test_a_call_is_not_repeated_if_its_receipt_may_have_expired_during_a_suspension(self):
+        suspension = Suspension(self)
+        client, proxy = self.connect_by_proxy(retry_for="1h")
+        proxy.on("/topics/", lambda _: setattr(suspension, "seconds", 600), times=1)
+        with self.raises("OUTCOME_UNKNOWN"):
+            client.publish("a", 1, optional=True)
+        self.assertEqual(len(proxy.seen("/topics/")), 1)
+
+    def test_results_that_find_no_room_hold_up_no_other_result_and_no_release(self):
+        client, proxy = self.connect_by_proxy(ttl="1h")
+        proxy.on("/done", lambda one: refusal(429, "LIMIT")(one) if b"large" in one.body else one.forward())
+        client.deploy_workflow({"workflow": "sizes", "tasks": {"echo": {}}})
+        client.work({"echo": lambda task: task.input}, concurrency=64)
+        refused = [client.start_run("sizes", input="large") for _ in range(40)]
+        eventually(lambda: len({exchange.path for exchange in proxy.seen("/done")}) >= 32)
+        self.assertTrue(client.lock(self.name).acquire().release())
+        self.assertEqual(client.start_run("sizes", input="small").result(timeout=PATIENCE).status, "done")
+        proxy.heal()
+        self.assertEqual({run.result(timeout=PATIENCE).status for run in refused}, {"done"})
+
+    def test_a_consumer_that_fails_gives_up_its_place(self):
+        client, proxy = self.connect_by_proxy(ttl="1h")
+        client.create_group({"group": "places", "topics": ["places"]})
+        client.deploy_workflow({"workflow": "places", "tasks": {"step": {}}})
+        quiet = {"on_error": lambda _: None}
+        consumers = [client.join_group("places", handle=print, **quiet), client.work({"step": print}, **quiet)]
+        proxy.on("/receive", refusal(403, "FORBIDDEN"))
+        for consumer in consumers:
+            with self.raises("FORBIDDEN"):
+                consumer.wait(PATIENCE)
+        self.assertEqual(self.cluster.http("GET", "/v1/groups/places")["instances"], [])
+        run = client.start_run("places")
+        self.connect().work({"step": lambda task: task.attempt})
+        self.assertEqual(run.result(timeout=PATIENCE).output, {"step": 1})
+
     def test_a_request_in_doubt_leaves_no_grant_behind(self):
         client, proxy = self.connect_by_proxy(ttl="1h", retry_for=1)
         proxy.on(ASK, lose_answer)
@@ -74,6 +138,28 @@ class Calls(ClusterCase):
         proxy.heal()
         self.assertEqual(client.lock(self.name).acquire(owner="me").fence, fence)
 
+    def test_a_kept_take_over_survives_a_cancellation_at_any_step(self):
+        fence = self.connect().lock(self.name).acquire(owner="me").fence
+        client, proxy = self.connect_by_proxy(ttl="1h", retry_for=1)
+        lock, context = client.lock(self.name), client._context
+        proxy.on(ASK, lose_answer)
+        with self.raises("OUTCOME_UNKNOWN"):
+            lock.acquire(owner="me")
+        proxy.heal()
+        eventually(lambda: context.unclaimed)
+
+        async def cancel_after(steps):
+            job = lock._request({"owner": "me"}).start()
+            job._start()
+            for step in range(20):
+                await asyncio.sleep(0)
+                if step == steps:
+                    job._abandon()
+
+        for steps in range(10):
+            context.job(functools.partial(cancel_after, steps)).wait()
+        self.assertEqual(lock.acquire(owner="me", timeout=1).fence, fence)
+
     def test_a_release_is_still_sent_after_its_caller_has_given_up(self):
         client, proxy = self.connect_by_proxy(ttl="1h", retry_for=0.5)
         grant = client.lock(self.name).acquire()
@@ -91,7 +177,7 @@ class Leases(ClusterCase):
         arrivals = []
 
         def answer_late_and_cut(exchange):
-            arrivals.append(time.monotonic())
+            arrivals.append(now())
             proxy.cut()
             return delayed_by(1)(exchange)
 
@@ -101,6 +187,15 @@ class Leases(ClusterCase):
         proxy.on("/renew", answer_late_and_cut, times=1)
         self.assertTrue(grant.wait_lost(PATIENCE))
         self.assertTrue(first_deadline < lease.deadline <= arrivals[0] + 3.6)
+
+    @on_linux
+    def test_the_time_of_a_suspension_counts_against_the_lease(self):
+        suspension = Suspension(self)
+        asked, told = self.connect(ttl="1h").lock(self.name).acquire(), threading.Event()
+        self.connect(ttl="1h").lock("told").acquire().on_lost(lambda _: told.set())
+        suspension.seconds = 3600
+        self.assertFalse(asked.held)
+        self.assertTrue(told.wait(PATIENCE))
 
     def test_a_holder_knows_of_its_loss_before_the_next_one_is_granted_and_then_gets_a_new_lease(self):
         client, proxy = self.connect_by_proxy(ttl=2)

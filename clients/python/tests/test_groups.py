@@ -62,6 +62,17 @@ class Groups(ClusterCase):
         waiting.result()
         self.until_state(101)
 
+    def test_a_publisher_goes_on_waiting_for_room_after_a_lost_answer(self):
+        client, proxy = self.connect_by_proxy(retry_for=3)
+        self.create(client, maxPending=1)
+        client.publish(self.topic, 1)
+        proxy.on("/topics/", lose_answer, times=1)
+        waiting = Background(client.publish, self.topic, 10)
+        eventually(lambda: len(proxy.seen("wait=2000")) > 1 or not waiting.is_alive())
+        self.connect().join_group(self.name, handle=lambda one: one.state + one.message.body, initial=0)
+        waiting.result()
+        self.until_state(11)
+
     def test_each_message_counts_once_although_answers_are_lost(self):
         client, proxy = self.connect_by_proxy()
         self.create(client)

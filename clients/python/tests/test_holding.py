@@ -1,10 +1,11 @@
 """The blocking form's locks and other holdables, on a healthy cluster."""
 
+import asyncio
 import socket
 import time
 from datetime import timedelta
 
-from support import Background, ClusterCase, eventually
+from support import Background, ClusterCase, FalsyError, eventually
 
 PROTOCOL = {
     "protocol": "stock",
@@ -50,8 +51,9 @@ class Holding(ClusterCase):
         sell = client.action(self.name, "sell")
         with sell.hold():
             pass
-        with self.assertRaises(KeyError), sell.hold():
-            raise KeyError
+        for error in (KeyError, FalsyError):
+            with self.assertRaises(error), sell.hold():
+                raise error
         self.assertGreater(sell.fire().fence, 0)
         self.assertEqual(self.cluster.session(self.name)["marking"], {"items": 3, "sold": 2})
 
@@ -159,6 +161,7 @@ class Holding(ClusterCase):
             "timeout: expected seconds": lambda: lock.acquire(timeout="5"),
             "only a semaphore": lambda: lock.acquire(count=2),
             "of this client": lambda: client.all([self.connect().lock("other")]),
+            "on_lost: expected a plain function": lambda: lock.acquire().on_lost(asyncio.Queue().put),
             "permits": lambda: client.semaphore("s", permits=0).acquire(),
             "surrogate": lambda: client.get_run("\ud83d"),
         }.items():

@@ -1,10 +1,11 @@
 """Runs, signals and workers."""
 
+import asyncio
 import json
 import queue
 import threading
 
-from support import PATIENCE, Background, ClusterCase, eventually
+from support import PATIENCE, Background, ClusterCase, FalsyError, eventually
 
 import petrel
 
@@ -54,6 +55,8 @@ class Workers(ClusterCase):
             if task.attempt == 1:
                 task.save_progress({"next": 5})
                 raise SystemExit
+            if task.attempt == 2:
+                raise FalsyError
             return task.progress
 
         run = self.start(self.connect(), {"step": {"retry": RETRY}}, {"step": step})
@@ -183,6 +186,12 @@ class Workers(ClusterCase):
         self.assertEqual(self.output_of(run), {"step": "ready"})
         expected = [("prepare", 1, None), ("rollback", 1, None), ("prepare", 2, None), *[("commit", 2, "ready")] * 2]
         self.assertCountEqual(calls, expected)
+
+    def test_a_commit_that_only_returns_a_coroutine_is_not_confirmed(self):
+        handler = petrel.Transaction(lambda _: 1, lambda _: asyncio.sleep(0), lambda _: None)
+        run = self.start(self.connect(), {"step": {"transactional": True}}, {"step": handler})
+        self.assertIn("returned a coroutine", str(self.errors.get(timeout=PATIENCE)))
+        self.assertEqual(run.describe()["status"], "running")
 
     def test_a_handler_of_the_wrong_kind_is_refused(self):
         async def asynchronous(task):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
 from typing import Any
 
 from ._calls import GRACE
+from ._clock import now
 from ._errors import NonRetryableError, PetrelError, cause_of
 from ._grant import Charges
 from ._jobs import Job
@@ -138,7 +138,7 @@ class Attempt:
         async def save() -> None:
             self._unsaved_progress = fields = {"progress": progress}
             with suppress(Overdue):
-                await bounded(self._link.send(self.job, "progress", fields), until=monotonic() + GRACE)
+                await bounded(self._link.send(self.job, "progress", fields), until=now() + GRACE)
                 if self._unsaved_progress is fields:
                     self._unsaved_progress = None
 

@@ -35,7 +35,7 @@ class Grant(GrantBase, BlockingGuard):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        ending = self._held.end("abort" if error else "finish")
+        ending = self._held.end("finish" if error is None else "abort")
         if error is None:
             if not ending.wait():
                 self._raise_loss()
@@ -51,21 +51,26 @@ class Holdable(HoldableBase):
     @contextmanager
     def hold(self, **options: Unpack[WaitOptions]) -> Iterator[Grant]:
         """Holds a grant for a `with` block. An exception aborts the action, and a lost grant raises at the end."""
-        with self.acquire(**options) as grant:
-            yield grant
+        request = self._request(options)
+        try:
+            with Grant(granted(request.start().wait())) as grant:
+                yield grant
+        except BaseException:
+            request.abort_if_delivered()
+            raise
 
     def acquire(self, **options: Unpack[WaitOptions]) -> Grant:
         """Waits for its turn and returns a grant, which you must end."""
-        return Grant(granted(self._request(options).wait()))
+        return Grant(granted(self._request(options).start().wait()))
 
     def try_acquire(self, **options: Unpack[RequestOptions]) -> Grant | None:
         """Returns a grant, or None if the request would have to wait."""
-        held = self._request(options, trying=True).wait().grant
+        held = self._request(options, trying=True).start().wait().grant
         return Grant(held) if held else None
 
     def fire(self, **options: Unpack[WaitOptions]) -> Fired:
         """Waits for its turn, and then starts and finishes the action in one step."""
-        return Fired(granted(self._request(options, fire=True).wait()).fence)
+        return Fired(granted(self._request(options, fire=True).start().wait()).fence)
 
 
 class Rate(Holdable, RateBase):
@@ -82,7 +87,7 @@ class Election(Holdable, ElectionBase):
 
     def campaign(self, **options: Unpack[WaitOptions]) -> Grant:
         """Waits to become the leader, through outages and lost leases, and returns the grant for one term."""
-        return Grant(granted(self._campaign(options).wait()))
+        return Grant(granted(self._candidacy(options).start().wait()))
 
 
 class Barrier(Holdable):

@@ -8,9 +8,10 @@ import math
 import random
 import secrets
 from collections import deque
-from time import monotonic
+from contextlib import suppress
 from typing import Any
 
+from ._clock import now
 from ._errors import PetrelError, outcome_unknown
 from ._http import ConnectionPool, NoAnswer, Response
 from ._nodes import Nodes
@@ -27,6 +28,8 @@ _MAX_PAUSE = 0.5
 _SLOWEST_BYTES_PER_SECOND = 1_000_000
 _KEYS_PER_HEADER = 64
 _CROWDED_WAIT = 0.2
+#: A node asks for this pause after a 429.
+_RETRY_AFTER = 1.0
 
 
 class AnsweredKeys:
@@ -45,7 +48,8 @@ class AnsweredKeys:
 class Call:
     """One call, with what is known of its outcome. It can be sent again after an error or a cancellation.
 
-    A call that changes something has an `owner`. `wait` is how long the node may hold the answer back on purpose.
+    A call that changes something has an `owner`. `wait` is how long the node may hold the answer back on purpose. If a
+    call `waits_for_room`, its caller sends it again after a 429, and so is told of one even while the call is in doubt.
     """
 
     def __init__(
@@ -57,6 +61,7 @@ class Call:
         owner: AnsweredKeys | None = None,
         secret: str | None = None,
         wait: float = 0,
+        waits_for_room: bool = False,
         content_type: str = "application/json",
     ) -> None:
         self.method = method
@@ -64,6 +69,7 @@ class Call:
         self.body = body if isinstance(body, bytes) else encode(body)
         self.owner = owner
         self.wait = wait
+        self.waits_for_room = waits_for_room
         self.headers = {"Content-Type": content_type}
         if secret:
             self.headers["Petrel-Secret"] = secret
@@ -73,8 +79,14 @@ class Call:
         self.first_sent_at = self.last_sent_at = math.inf
         #: Whether a transmission may have taken effect, or may still, without the client knowing its answer.
         self.in_doubt = False
+        #: Until when a call in doubt may be repeated.
+        self.repeatable_until = math.inf
         #: The latest response, whose status tells apart the errors that share a code.
         self.response = Response(0, {}, b"")
+
+    def found_no_room(self, error: PetrelError) -> bool:
+        """Whether this error of the call is a limit that may pass, and not an input that is too large."""
+        return error.code == "LIMIT" and self.response.status == 429
 
 
 class Lane:
@@ -100,8 +112,19 @@ class Sender:
 
     async def send(self, call: Call, lane: Lane | None = None, *, persistent: bool = False) -> Any:
         """Returns the call's answer, or raises its refusal. Unless the call is `persistent`, `retry_for` bounds it."""
-        began_at = monotonic()
-        retry_for = math.inf if persistent else self._settings.retry_for + call.wait
+        if not persistent:
+            return await self._send_in_turn(call, lane, self._settings.retry_for + call.wait)
+        while True:
+            try:
+                return await self._send_in_turn(call, lane, math.inf)
+            except PetrelError as error:
+                if not call.found_no_room(error):
+                    raise
+            # The call waits outside its lane, since the calls behind it may be the ones that would make room.
+            await asyncio.sleep(_RETRY_AFTER * random.uniform(0.5, 1))
+
+    async def _send_in_turn(self, call: Call, lane: Lane | None, retry_for: float) -> Any:
+        began_at = now()
         if not lane:
             return await self._repeat(call, began_at + retry_for)
         async with lane.slots:
@@ -110,7 +133,7 @@ class Sender:
                 return await self._repeat(call, max(began_at, lane.answered_at) + retry_for)
             finally:
                 if 0 < call.response.status < 500:
-                    lane.answered_at = monotonic()
+                    lane.answered_at = now()
 
     def unanswered(self, call: Call) -> PetrelError:
         problem = self._nodes.problem
@@ -130,32 +153,33 @@ class Sender:
         nodes = self._nodes
         patience = min(1.0, self._settings.ttl / 2) + len(call.body) / _SLOWEST_BYTES_PER_SECOND
         failures = refusals = 0
-        while monotonic() < (min(until, call.first_sent_at + _REPEAT_FOR) if call.in_doubt else until):
+        while now() < (min(until, call.repeatable_until) if call.in_doubt else until):
             node = nodes.current
-            limit = min(until, monotonic() + patience)
+            limit = min(until, now() + patience)
             try:
                 # A change waits for a sign of a majority, so that an outage leaves it unapplied and not in doubt.
                 if nodes.is_failing and call.owner and not call.in_doubt:
                     await self.learn_members(node, limit)
-                limit = min(until, monotonic() + patience + call.wait)
+                limit = min(until, now() + patience + call.wait)
                 return await self.attempt(call, node, limit)
             except NoAnswer as problem:
                 self.pool.drop(node)
                 nodes.on_failure(node, str(problem))
-                if monotonic() >= limit:
+                if now() >= limit:
                     patience = max(patience, min(2 * patience, _MAX_PATIENCE))
-            except PetrelError:
-                if call.response.status != 429:
+            except PetrelError as error:
+                if not call.found_no_room(error):
                     raise
-                # The limit may be this node's own, so each of the others is asked before the caller is told.
+                # The limit may be this node's own, so each of the others is asked first, unless this one has waited.
                 refusals += 1
-                if not call.in_doubt and until < math.inf and (call.wait or refusals >= len(nodes.endpoints)):
+                is_final = refusals >= len(nodes.endpoints) or (call.waits_for_room and call.wait)
+                if is_final and (not call.in_doubt or call.waits_for_room or until == math.inf):
                     raise
                 nodes.move_on_from(node)
             failures += 1
             if failures % len(nodes.endpoints) == 0:
                 pause = min(_MAX_PAUSE, 0.025 * failures) * random.uniform(0.5, 1)
-                await asyncio.sleep(min(pause, until - monotonic()))
+                await asyncio.sleep(min(pause, until - now()))
         raise self.unanswered(call)
 
     async def attempt(self, call: Call, node: Endpoint, until: float) -> Any:
@@ -167,8 +191,10 @@ class Sender:
             headers["Idempotency-Done"] = keys
         call.in_doubt = call.owner is not None
         call.transmissions += 1
-        call.last_sent_at = monotonic()
+        call.last_sent_at = now()
         call.first_sent_at = min(call.first_sent_at, call.last_sent_at)
+        if not was_in_doubt:
+            call.repeatable_until = call.last_sent_at + _REPEAT_FOR
         response = call.response = await connection.exchange(call.method, call.path, headers, call.body, until)
         self.pool.put_back(connection)
         answer, error = _parse(response)
@@ -188,10 +214,12 @@ class Sender:
 
 
 def _parse(response: Response) -> tuple[Any, PetrelError | None]:
-    try:
+    with suppress(ValueError, KeyError, TypeError):
         answer = json.loads(response.body)
         if 200 <= response.status < 300:
             return answer, None
-        return None, PetrelError(answer["error"]["code"], answer["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        raise NoAnswer(f"an answer with status {response.status} that is not from a Petrel node") from None
+        # A gateway's errors may have the same shape, but do not say whether the call has reached a node.
+        code, message = answer["error"]["code"], answer["error"]["message"]
+        if isinstance(code, str) and (400 <= response.status < 500 or code in ("UNAVAILABLE", "OUTCOME_UNKNOWN")):
+            return None, PetrelError(code, message)
+    raise NoAnswer(f"an answer with status {response.status} that is not from a Petrel node")

@@ -6,13 +6,13 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable
-from time import monotonic
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from ._calls import Call
+from ._clock import now
 from ._context import Context
 from ._errors import TRANSIENT_CODES, PetrelError, copy_of, logger
-from ._guard import wait_for_end
 from ._jobs import Job, Resource, inherited
 from ._lease import Lease
 from ._lifetime import Lifetime, Overdue, bounded
@@ -64,7 +64,7 @@ class Consumer(Resource):
         context.consumers.add(self)
         context.thread.spawn(self._run())
         try:
-            await bounded(self._started.wait(), self.lifetime, until=monotonic() + context.settings.retry_for)
+            await bounded(self._started.wait(), self.lifetime, until=now() + context.settings.retry_for)
         except BaseException as error:
             self._discard()
             if isinstance(error, Overdue):
@@ -95,8 +95,9 @@ class Consumer(Resource):
         return PetrelError("CLOSED", f"{self.name!r} has stopped")
 
     def stop(self) -> Job[None]:
-        job = self.context.job(self.wind_down)
-        return job.resolve(None) if self.lifetime.reason or self.context.thread.is_inherited else job.detach()
+        if self.lifetime.reason or self.context.thread.is_inherited:
+            return self.context.known(None)
+        return self.context.job(self.wind_down).detach()
 
     def _discard(self) -> None:
         self.stop()
@@ -104,9 +105,9 @@ class Consumer(Resource):
     async def wind_down(self) -> None:
         """Waits for handlers without a limit, but for the cluster no longer than `retry_for`."""
         self.stopping.end(self._stopped())
-        began_at, retry_for = monotonic(), self.context.settings.retry_for
+        began_at, retry_for = now(), self.context.settings.retry_for
         while not self.lifetime.reason:
-            left = retry_for if self._running_handlers else max(began_at, self._idle_since) + retry_for - monotonic()
+            left = retry_for if self._running_handlers else max(began_at, self._idle_since) + retry_for - now()
             if left <= 0:
                 self.end(self._stopped())
             await self.lifetime.wait(left)
@@ -129,13 +130,19 @@ class Consumer(Resource):
             return await self._runner.call(handler, argument, tenure)
         finally:
             self._running_handlers -= 1
-            self._idle_since = monotonic()
+            self._idle_since = now()
 
     def report(self, error: Exception) -> None:
         if self._on_error:
             self._runner.notify(self._on_error, error)
         else:
             logger.error("in %r: %s", self.name, error, exc_info=error)
+
+    async def sign_off(self, lease: Lease, path: str, secret: str) -> None:
+        """Ends a registration, for whatever reason. The lease may last, and work would still be sent to nobody."""
+        if not self.context.lifetime.reason:
+            with suppress(PetrelError):
+                await self.context.send_under(lease, lease.call("DELETE", path, secret=secret))
 
     async def receive(self, lease: Lease, path: str, secret: str, cursor: int) -> Json:
         """Polls an inbox until it has something above the cursor."""
@@ -187,7 +194,7 @@ class BlockingHandle(ConsumerHandle[C]):
     def wait(self, timeout: Duration | None = None) -> bool:
         """Waits until it has ended for good, and returns whether it has. If an error ended it, that is raised."""
         if not self._has_ended():
-            wait_for_end(self._consumer.lifetime, to_timeout(timeout))
+            self._consumer.lifetime.block(to_timeout(timeout))
         return self._has_ended()
 
 

@@ -8,19 +8,21 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 from ._calls import AnsweredKeys, Call, Lane, Sender
+from ._clock import now
 from ._errors import PetrelError, client_closed
 from ._grant_age import GrantAges
 from ._http import CLOSED_BY_NODE, NoAnswer
 from ._jobs import Job, LoopThread, Resource
+from ._latch import Latch
 from ._lease import Lease, LeaseKeeper
 from ._lifetime import Lifetime, Overdue, Work, bounded
 from ._nodes import Nodes
 from ._polls import Polls
 from ._settings import Settings
+from ._unfinished import Unfinished
 from ._values import Json, to_ms
 
 T = TypeVar("T")
@@ -49,7 +51,7 @@ class Context(Resource):
         self.settings = settings
         self.nodes = Nodes(settings)
         self.sender = Sender(settings, self.nodes)
-        self.calls, self.releases, self.messages = Lane(_LANE_WIDTH), Lane(_LANE_WIDTH), Lane(_LANE_WIDTH)
+        self.calls, self.releases, self.reports, self.messages = (Lane(_LANE_WIDTH) for _ in range(4))
         self.results = Lane(2 * _LANE_WIDTH)
         self.polls = Polls(min(2.0, settings.ttl / 2))
         self.grant_ages = GrantAges()
@@ -60,11 +62,10 @@ class Context(Resource):
         self.consumers: set[Consumer] = set()
         #: The grants with an owner that their callers never got, by what was asked for.
         self.unclaimed: dict[bytes, Any] = {}
-        self._unfinished: dict[bytes, set[asyncio.Task[Any]]] = {}
+        self._unfinished = Unfinished()
         self._lease: Lease | None = None
         self._opening = asyncio.Lock()
-        self._closing: Job[None] | None = None
-        self._close_lock = threading.RLock()
+        self._closing: Latch[Job[None]] = Latch()
         self._renewal_sender = Sender(settings, self.nodes)
         self._renewal_thread = LoopThread("petrel-renewals")
         self.thread = LoopThread("petrel-calls")
@@ -72,6 +73,9 @@ class Context(Resource):
 
     def job(self, work: Callable[[], Work[T]]) -> Job[T]:
         return Job(self.thread, work)
+
+    def known(self, result: T) -> Job[T]:
+        return Job.known(self.thread, result)
 
     def change(self, path: str, body: Json | bytes, convert: Callable[[Any], T], wait: float = 0) -> Job[T]:
         """Makes the job of a change that names no lease."""
@@ -97,6 +101,8 @@ class Context(Resource):
 
     async def send(self, call: Call, lane: Lane | None = None) -> Any:
         """Sends a call that names no lease. `close` gives a change that is under way some time to complete."""
+        if self.lifetime.reason and call.in_doubt:
+            raise self.sender.unanswered(call)
         self.lifetime.check()
         task = self.finish_later(self.sender.send(call, lane or self.calls))
         try:
@@ -121,21 +127,14 @@ class Context(Resource):
     def finish_later(self, work: Work[T], key: bytes = b"") -> asyncio.Task[T]:
         """Starts work that `close` waits for. So do new requests with the same key, which names the things it frees."""
         task = self.thread.spawn(work)
-        tasks = self._unfinished.setdefault(key, set())
-        tasks.add(task)
-
-        def forget(_: object) -> None:
-            tasks.discard(task)
-            if not tasks:
-                del self._unfinished[key]
-
-        task.add_done_callback(forget)
+        self._unfinished.add(key, task)
         return task
 
     async def settle(self, key: bytes) -> None:
         """Waits for this client's releases and withdrawals of some things, which a new request must not overtake."""
-        if tasks := self._unfinished.get(key):
-            await asyncio.wait(tasks, timeout=self.settings.retry_for)
+        if settled := self._unfinished.latest(key):
+            with suppress(Overdue):
+                await bounded(settled.wait(), until=now() + self.settings.retry_for)
 
     async def lease(self) -> Lease:
         """Returns the client's lease, and opens one if there is none. The caller bounds the wait."""
@@ -164,7 +163,7 @@ class Context(Resource):
     async def _confirm_cluster(self) -> None:
         node = self.nodes.current
         try:
-            await self.sender.learn_members(node, monotonic() + _MEMBERS_PATIENCE)
+            await self.sender.learn_members(node, now() + _MEMBERS_PATIENCE)
         except NoAnswer as problem:
             self.nodes.on_failure(node, str(problem))
             raise PetrelError("UNAVAILABLE", str(problem)) from None
@@ -179,12 +178,9 @@ class Context(Resource):
         self.close()
 
     def close(self, *, ends_lease: bool = True) -> Job[None]:
-        job = self.job(lambda: self._close(ends_lease))
         if self.thread.is_inherited:
-            return job.resolve(None)
-        with self._close_lock:
-            self._closing = self._closing or job.detach()
-            return self._closing
+            return self.known(None)
+        return self._closing.set(self.job(lambda: self._close(ends_lease))).detach()
 
     async def _close(self, ends_lease: bool) -> None:
         try:
@@ -194,14 +190,14 @@ class Context(Resource):
             for consumer in list(self.consumers):
                 consumer.end(client_closed())
             with suppress(Overdue):
-                await bounded(self._flush(), until=monotonic() + _CLOSE_GRACE)
+                await bounded(self._flush(), until=now() + _CLOSE_GRACE)
             if (lease := self._lease) and lease.is_alive():
                 # Holders are told before the cluster can give their grants to anybody else.
                 lease.lifetime.end(client_closed())
                 if ends_lease:
                     call = lease.call("DELETE", "/v1/leases/current", secret=lease.id)
                     with suppress(Overdue, PetrelError):
-                        await bounded(self.sender.send(call), until=monotonic() + _CLOSE_GRACE)
+                        await bounded(self.sender.send(call), until=now() + _CLOSE_GRACE)
         finally:
             _open_contexts.discard(self)
             for thread, sender in ((self._renewal_thread, self._renewal_sender), (self.thread, self.sender)):
@@ -212,8 +208,7 @@ class Context(Resource):
         # The requests that were waiting need two turns of the loop to notice the close and begin their withdrawals.
         for _ in range(2):
             await asyncio.sleep(0)
-        while self._unfinished:
-            await asyncio.wait(set().union(*self._unfinished.values()))
+        await self._unfinished.wait_for_all()
 
 
 _open_contexts: set[Context] = set()

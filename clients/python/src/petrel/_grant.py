@@ -10,6 +10,7 @@ from ._context import Context
 from ._errors import PetrelError, copy_of, invalid, outcome_unknown
 from ._guard import Guard
 from ._jobs import Job
+from ._latch import Latch
 from ._lease import Lease, Recall
 from ._lifetime import Work
 from ._targets import Targets
@@ -49,7 +50,7 @@ class HeldGrant:
         self.is_done: bool = answer["status"] == "done"
         self.tenure = Tenure(context, None if self.is_done else lease)
         self.charges = Charges(targets.rates)
-        self.ending: Job[bool] | None = None
+        self._ending: Latch[Job[bool]] = Latch()
         self._context = context
         self._lease = lease
         self._request: str = answer["id"]
@@ -58,17 +59,14 @@ class HeldGrant:
 
     def end(self, how: Ending) -> Job[bool]:
         """Begins to end the grant. That goes on, for as long as the lease lasts, even if the caller stops waiting."""
-        job = self._context.job(lambda: self._send_end(how))
+        is_lost = self.tenure.complete("the grant has been released") is not None
         if self._context.thread.is_inherited:
-            return job.resolve(False)
-        with self._lease.lock:
-            if not self.ending:
-                is_lost = self.tenure.complete("the grant has been released") is not None
-                self._lease.unwatch_recalls(self._request)
-                if is_lost and not self.is_done:
-                    self._context.thread.call(self._start_end, "abort")
-                self.ending = job.resolve(not is_lost) if is_lost or self.is_done else job.detach()
-            return self.ending
+            return self._context.known(False)
+        self._lease.unwatch_recalls(self._request)
+        if self.is_done:
+            return self._context.known(True)
+        ending = self._ending.set(self._context.job(lambda: self._send_end("abort" if is_lost else how))).detach()
+        return self._context.known(False) if is_lost else ending
 
     def forget(self) -> None:
         """Drops a grant that the program has never seen, and whose request the caller withdraws or refreshes."""
@@ -82,12 +80,9 @@ class HeldGrant:
         if recall.gone:
             self.end("abort")
 
-    def _start_end(self, how: Ending) -> asyncio.Task[bool]:
-        return self._context.finish_later(self._end_in_cluster(how), self._key)
-
     def _send_end(self, how: Ending) -> Work[bool]:
         # The call is registered before the job's first step, so that the caller's next request finds it.
-        return self._await_end(self._start_end(how))
+        return self._await_end(self._context.finish_later(self._end_in_cluster(how), self._key))
 
     async def _await_end(self, ending: asyncio.Task[bool]) -> bool:
         await asyncio.wait([ending], timeout=self._context.settings.retry_for)
@@ -133,7 +128,7 @@ class GrantBase(Guard):
 
     def charge(self, rate: str, cost: int) -> None:
         """Sets what the work has really cost one of the grant's rates. The figure is sent when the grant ends."""
-        if self._held.ending and not self.error:
+        if not self.held and not self.error:
             raise invalid("charge: the grant has ended, so charge before you release it")
         self._held.charges.set(rate, cost)
 

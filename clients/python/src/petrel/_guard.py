@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import math
-import threading
 from collections.abc import Callable
 
 from ._errors import PetrelError
-from ._lifetime import Lifetime
-from ._runners import LoopRunner, ThreadRunner
+from ._runners import LoopRunner, Runner, ThreadRunner
 from ._tenure import Tenure
 from ._values import Duration, to_timeout
 
@@ -31,18 +28,22 @@ class Guard:
         """Raises a PetrelError unless the work may go on."""
         self._tenure.check()
 
+    def _on_lost(self, runner: Runner, callback: Callable[[PetrelError], object]) -> Callable[[], object]:
+        runner.check(callback, "on_lost")
+        return self._tenure.watch_loss(lambda reason: runner.notify(callback, reason))
+
 
 class BlockingGuard(Guard):
     def wait_lost(self, timeout: Duration | None = None) -> bool:
         """Waits until it is no longer held, or for the timeout. Returns whether it has been lost."""
         seconds = to_timeout(timeout)
         if self.held:
-            wait_for_end(self._tenure.lifetime, seconds)
+            self._tenure.lifetime.block(seconds)
         return self.error is not None
 
     def on_lost(self, callback: Callable[[PetrelError], object]) -> Callable[[], object]:
         """Calls the callback on a thread of its own after a loss. Returns a function that removes the callback."""
-        return self._tenure.watch_loss(lambda reason: ThreadRunner().notify(callback, reason))
+        return self._on_lost(ThreadRunner(), callback)
 
 
 class AsyncGuard(Guard):
@@ -55,14 +56,4 @@ class AsyncGuard(Guard):
 
     def on_lost(self, callback: Callable[[PetrelError], object]) -> Callable[[], object]:
         """Calls the callback in the running event loop after a loss. Returns a function that removes the callback."""
-        runner = LoopRunner()
-        return self._tenure.watch_loss(lambda reason: runner.notify(callback, reason))
-
-
-def wait_for_end(lifetime: Lifetime, timeout: float = math.inf) -> None:
-    ended = threading.Event()
-    unwatch = lifetime.watch(lambda _: ended.set())
-    try:
-        ended.wait(None if timeout == math.inf else timeout)
-    finally:
-        unwatch()
+        return self._on_lost(LoopRunner(), callback)

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from ._calls import Call
 from ._context import Context
-from ._errors import PetrelError, invalid
+from ._errors import invalid
 from ._grant import HeldGrant
 from ._jobs import Job
-from ._request import Request
+from ._request import Candidacy, Request
 from ._targets import RequestPlan, Targets
 from ._values import Duration, Json, check_name, given, path_segment, plain_json, to_ms, to_seconds
-
-_CAMPAIGN_AGAIN_AFTER = ("LEASE_LOST", "REVOKED", "UNAVAILABLE", "OUTCOME_UNKNOWN")
 
 
 @dataclass(frozen=True)
@@ -44,8 +41,8 @@ class HoldableBase:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._targets.key.decode()}>"
 
-    def _request(self, options: Mapping[str, object], *, trying: bool = False, fire: bool = False) -> Job[Request]:
-        return Request(self._context, RequestPlan(self._targets, options, trying=trying, fire=fire)).start()
+    def _request(self, options: Mapping[str, object], *, trying: bool = False, fire: bool = False) -> Request:
+        return Request(self._context, RequestPlan(self._targets, options, trying=trying, fire=fire))
 
 
 def granted(request: Request) -> HeldGrant:
@@ -68,18 +65,8 @@ class RateBase(HoldableBase):
 
 
 class ElectionBase(HoldableBase):
-    def _campaign(self, options: Mapping[str, object]) -> Job[Request]:
-        context, plan = self._context, RequestPlan(self._targets, options, trying=False, fire=False)
-
-        async def campaign() -> Request:
-            while True:
-                try:
-                    return await Request(context, plan).obtain()
-                except PetrelError as error:
-                    if error.code not in _CAMPAIGN_AGAIN_AFTER or monotonic() >= plan.timeout_at:
-                        raise
-
-        return context.job(campaign)
+    def _candidacy(self, options: Mapping[str, object]) -> Request:
+        return Candidacy(self._context, RequestPlan(self._targets, options, trying=False, fire=False))
 
     def _leader(self) -> Job[Leader | None]:
         """Returns the leader, as a majority of the nodes confirms it, or None while nobody leads."""

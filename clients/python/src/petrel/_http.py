@@ -10,8 +10,8 @@ import ipaddress
 import socket
 from contextlib import suppress
 from dataclasses import dataclass, field
-from time import monotonic
 
+from ._clock import now
 from ._jobs import in_thread
 from ._lifetime import Overdue, bounded
 from ._settings import Endpoint, Settings
@@ -49,7 +49,7 @@ class Connection:
         """Sends a request and reads its response. The connection is closed if that fails, or lasts past `until`."""
         fields = {"Host": self.endpoint.address, "Content-Length": str(len(body)), **headers}
         lines = [f"{method} {self.endpoint.prefix}{path} HTTP/1.1", *(f"{k}: {v}" for k, v in fields.items()), "", ""]
-        timer = asyncio.get_running_loop().call_later(until - monotonic(), self.close)
+        timer = asyncio.get_running_loop().call_later(until - now(), self.close)
         is_reusable = False
         try:
             self.writer.write("\r\n".join(lines).encode() + body)
@@ -57,7 +57,7 @@ class Connection:
             is_reusable = response.headers.get("connection", "").lower() != "close" and response.status != 413
             return response
         except (OSError, EOFError):
-            raise NoAnswer("no answer in time" if monotonic() >= until else CLOSED_BY_NODE) from None
+            raise NoAnswer("no answer in time" if now() >= until else CLOSED_BY_NODE) from None
         except (ValueError, IndexError, asyncio.LimitOverrunError):
             raise NoAnswer("the answer is not HTTP") from None
         finally:
@@ -102,12 +102,22 @@ class ConnectionPool:
             if (connection := idle.pop()).is_open:
                 return connection
             connection.close()
+        opened: list[Connection] = []
+
+        async def connect() -> None:
+            opened.append(await self._connect(endpoint))
+
         try:
-            return await bounded(self._connect(endpoint), until=until)
+            await bounded(connect(), until=until)
+            return opened.pop()
         except Overdue:
             raise NoAnswer("no connection in time") from None
         except OSError as error:
             raise NoAnswer(str(error) or type(error).__name__) from None
+        finally:
+            # The caller may be cancelled after the connection has opened, and before it is handed over.
+            for unwanted in opened:
+                unwanted.close()
 
     def put_back(self, connection: Connection) -> None:
         idle = self._idle.setdefault(connection.endpoint, [])

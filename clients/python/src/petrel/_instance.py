@@ -9,9 +9,9 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, TypedDict
 
+from ._clock import now
 from ._consumer import Consumer, ConsumerHandle, OnError, instance_name
 from ._context import Context
 from ._errors import PetrelError, cause_of
@@ -113,9 +113,9 @@ class Instance(Consumer):
             while not self.stopping.reason:
                 answer = await bounded(_result(poll), self.stopping)
                 self._started.set()
-                catch_up_until = monotonic() + _CATCH_UP
+                catch_up_until = now() + _CATCH_UP
                 for copy in (shown for shown in answer["messages"] if shown["fence"] is None):
-                    if not self.stopping.reason and (answer["slot"] is None or monotonic() < catch_up_until):
+                    if not self.stopping.reason and (answer["slot"] is None or now() < catch_up_until):
                         await self._call(copy, self.new_tenure(lease))
                 # The next poll acknowledges the role and the copies. It runs beside the handler of a claimed message,
                 # because anything that it brings means that the claim has ended.
@@ -125,9 +125,7 @@ class Instance(Consumer):
         finally:
             poll.cancel()
             self._post = None
-            if self.stopping.reason and not self.context.lifetime.reason:
-                with suppress(PetrelError):
-                    await self.context.send_under(lease, lease.call("DELETE", "/v1/instances/current", secret=secret))
+            await self.sign_off(lease, "/v1/instances/current", secret)
 
     def _poll(self, lease: Lease, secret: str, cursor: int) -> asyncio.Task[Json]:
         async def poll() -> Json:

@@ -12,11 +12,11 @@ import os
 import selectors
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ._errors import PetrelError, client_closed, logger
-from ._lifetime import Work, call_in, wake
+from ._errors import PetrelError, client_closed, copy_of, logger
+from ._latch import Outcome, call_in
+from ._lifetime import Lifetime, Work
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -34,8 +34,9 @@ class LoopThread:
         # A forked child would share an epoll instance with its parent, and could remove the parent's sockets from it.
         self.loop = asyncio.SelectorEventLoop(selectors.PollSelector())
         self._pid = os.getpid()
-        self._lock = threading.RLock()
-        self._stopped = False
+        self.is_stopping = False
+        #: This ends when the loop has run its last callback.
+        self.lifetime = Lifetime()
         self._tasks: set[asyncio.Task[Any]] = set()
         self.thread = threading.Thread(target=self._run, name=name, daemon=True)
         self.thread.start()
@@ -45,12 +46,10 @@ class LoopThread:
         """Whether this is a forked child, where the thread does not exist and any lock may be held for ever."""
         return os.getpid() != self._pid
 
-    def call(self, callback: Callable[..., object], *arguments: object) -> bool:
-        """Schedules a callback from any thread. Returns False if it will never run."""
-        if self.is_inherited:
-            return False
-        with self._lock:
-            return not self._stopped and call_in(self.loop, callback, *arguments)
+    def call(self, callback: Callable[..., object], *arguments: object) -> None:
+        """Schedules a callback from any thread. It may never run if the loop is stopping."""
+        if not self.is_inherited:
+            call_in(self.loop, callback, *arguments)
 
     def spawn(self, work: Work[T]) -> asyncio.Task[T]:
         """Starts a task that nobody has to await. Only the loop's own thread may call this."""
@@ -60,9 +59,8 @@ class LoopThread:
         return task
 
     def stop(self) -> None:
-        with self._lock:
-            self.call(self.loop.stop)
-            self._stopped = True
+        self.is_stopping = True
+        self.call(self.loop.stop)
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
@@ -79,13 +77,14 @@ class LoopThread:
         # One more turn runs the callbacks that close sockets and report the last results.
         self.loop.run_until_complete(asyncio.sleep(0))
         self.loop.close()
+        self.lifetime.end(client_closed())
 
 
 class Resource:
     """A job's result that holds something in the cluster, and so must not be dropped on its way to the caller."""
 
     def _discard(self) -> None:
-        """Gives the thing back, because the caller has given up. Any thread may call this."""
+        """Gives the thing back, because the caller has given up. This runs on the client's thread."""
         raise NotImplementedError
 
     def _replacement(self) -> Job[Any] | None:
@@ -99,28 +98,30 @@ class Job(Generic[T]):
     def __init__(self, thread: LoopThread, work: Callable[[], Work[T]]) -> None:
         self._thread = thread
         self._work = work
-        self._future: Future[T] = Future()
+        self._outcome: Outcome[T] = Outcome()
         self._task: asyncio.Task[T] | None = None
         self._is_detached = False
 
     def detach(self) -> Job[T]:
-        """Begins the job now, and lets it go on whether or not anybody waits. Any number of callers may then wait."""
-        self._start()
+        """Begins the job unless it has begun, and lets it go on whether or not anybody waits. Many may then wait."""
         self._is_detached = True
+        self._start()
         return self
 
-    def resolve(self, result: T) -> Job[T]:
-        """Gives the job its result without running it."""
-        self._future.set_result(result)
-        self._is_detached = True
-        return self
+    @staticmethod
+    def known(thread: LoopThread, result: S) -> Job[S]:
+        """Makes a job that has its result already, and so needs no running thread."""
+        job = Job(thread, lambda: asyncio.sleep(0, result))
+        job._outcome.succeed(result)
+        job._is_detached = True
+        return job
 
     def wait(self) -> T:
         job = self
         try:
-            job._start()
             while True:
-                result = job._future.result()
+                job._start()
+                result = job._outcome.wait()
                 if not (replacement := _replacement_of(result)):
                     return result
                 job = replacement
@@ -131,9 +132,9 @@ class Job(Generic[T]):
     async def wait_async(self) -> T:
         job = self
         try:
-            job._start()
             while True:
-                result = await result_of(job._future)
+                job._start()
+                result = await job._outcome.wait_async()
                 if not (replacement := _replacement_of(result)):
                     return result
                 job = replacement
@@ -142,49 +143,40 @@ class Job(Generic[T]):
             raise
 
     def _start(self) -> None:
-        if self._thread.is_inherited and not self._future.done():
+        if self._outcome.value is not None:
+            return
+        if self._thread.is_inherited:
             raise inherited()
-        if not self._is_detached and not self._thread.call(self._begin):
-            self._future.set_exception(client_closed())
+        unwatch = self._thread.lifetime.watch(lambda reason: self._outcome.set(copy_of(reason)))
+        self._outcome.watch(lambda _: unwatch())
+        self._thread.call(self._begin)
 
     def _begin(self) -> None:
-        self._task = self._thread.loop.create_task(self._work())
-        self._task.add_done_callback(self._finish)
+        if not self._task and not self._thread.is_stopping:
+            self._task = self._thread.loop.create_task(self._work())
+            self._task.add_done_callback(self._finish)
 
     def _finish(self, task: asyncio.Task[T]) -> None:
-        if error := client_closed() if task.cancelled() else task.exception():
-            self._future.set_exception(error)
-        else:
-            self._future.set_result(task.result())
+        error = client_closed() if task.cancelled() else task.exception()
+        self._outcome.set((task.result(),) if error is None else error)
 
     def _abandon(self) -> None:
         if not self._is_detached:
+            # A replacement must run even if it was never started, since it answers for the result that it replaces.
+            self._thread.call(self._begin)
             # The cancellation waits one turn of the loop. A task that has not begun would skip its own clean-up.
             self._thread.call(self._thread.loop.call_soon, self._cancel)
 
     def _cancel(self) -> None:
         task = self._task
-        if not task or task.cancel() or task.cancelled() or task.exception():
+        if not task or task.cancel() or task.cancelled() or task.exception() or self._thread.is_stopping:
             return
         if isinstance(result := task.result(), Resource):
             result._discard()
 
 
 def _replacement_of(result: object) -> Job[Any] | None:
-    """Starts the job that replaces a result, if it needs one."""
-    replacement = result._replacement() if isinstance(result, Resource) else None
-    if replacement:
-        replacement._start()
-    return replacement
-
-
-async def result_of(future: Future[T]) -> T:
-    """Awaits another thread's future. Unlike `asyncio.wrap_future`, a cancellation leaves that future alone."""
-    loop = asyncio.get_running_loop()
-    woken: asyncio.Future[None] = loop.create_future()
-    future.add_done_callback(lambda _: call_in(loop, wake, woken))
-    await woken
-    return future.result()
+    return result._replacement() if isinstance(result, Resource) else None
 
 
 def _named_after(method: Callable[..., object], wrapper: Callable[..., object]) -> None:
@@ -217,16 +209,16 @@ async def in_thread(function: Callable[[], T], name: str) -> T:
 
     An executor would refuse work once the main thread has returned, and a hung call in it would keep the process alive.
     """
-    future: Future[T] = Future()
+    outcome: Outcome[T] = Outcome()
 
     def run() -> None:
         try:
-            future.set_result(function())
+            outcome.succeed(function())
         except BaseException as error:
-            future.set_exception(as_exception(error))
+            outcome.set(as_exception(error))
 
     threading.Thread(target=run, name=name, daemon=True).start()
-    return await result_of(future)
+    return await outcome.wait_async()
 
 
 def as_exception(error: BaseException) -> Exception:

@@ -7,10 +7,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic
 from urllib.parse import quote
 
 from ._calls import AnsweredKeys, Call, Sender
+from ._clock import now
 from ._errors import PetrelError
 from ._http import NoAnswer
 from ._lifetime import Lifetime, Overdue, bounded
@@ -23,6 +23,8 @@ _RENEWALS_PER_TTL = 4
 _RETRY_AFTER = 0.4
 _PAUSE_AFTER_FAILURE = 0.05
 _MAX_RENEWAL_TIME = 10.0
+#: Timers stand still while the machine is suspended, so the deadline is looked at this often.
+_LONGEST_SLEEP = 1.0
 #: A recall is remembered for this long after it was last listed, which is longer than any answer can be on its way.
 _KEEP_RECALLS_FOR = 60.0
 
@@ -47,18 +49,15 @@ class Lease:
         self.answered_keys = AnsweredKeys()
         self.renewed_at = sent_at
         self.deadline: float = sent_at + answer["validForMs"] / 1000
-        #: Grants use this lock too, because they both read the lease and are called by it.
-        self.lock = threading.RLock()
+        #: Only the client's own threads take this lock, which guards the recalls.
+        self._lock = threading.Lock()
         self._recalls: dict[str, dict[int, Recall]] = {}
         self._recall_watchers: dict[str, Callable[[Recall], object]] = {}
 
     def is_alive(self) -> bool:
         """Reads the clock, because a process that wakes from a pause may run other code before its timers."""
-        with self.lock:
-            if monotonic() >= self.deadline:
-                self.lifetime.end(
-                    PetrelError("LEASE_LOST", f"the lease was not renewed within its TTL of {self.ttl:g} s")
-                )
+        if now() >= self.deadline:
+            self.lifetime.end(PetrelError("LEASE_LOST", f"the lease was not renewed within its TTL of {self.ttl:g} s"))
         return self.lifetime.reason is None
 
     def call(self, method: str, path: str, body: Json | bytes = b"", *, secret: str | None = None) -> Call:
@@ -67,7 +66,7 @@ class Lease:
 
     def watch_recalls(self, request: str, watcher: Callable[[Recall], object]) -> None:
         """Reports the recalls of a request or a worker, including those that arrived before its own answer did."""
-        with self.lock:
+        with self._lock:
             self._recall_watchers[request] = watcher
             for recall in self._recalls.get(request, {}).values():
                 watcher(recall)
@@ -76,23 +75,23 @@ class Lease:
         self._recall_watchers.pop(request, None)
 
     def recall_of(self, request: str, fence: int) -> Recall | None:
-        with self.lock:
+        with self._lock:
             return self._recalls.get(request, {}).get(fence)
 
     def on_recalls(self, listed: list[Json]) -> None:
-        with self.lock:
+        with self._lock:
             for one in listed:
                 error = PetrelError(one["error"]["code"], one["error"]["message"])
-                recall = Recall(one["fence"], error, one["gone"], monotonic())
+                recall = Recall(one["fence"], error, one["gone"], now())
                 self._recalls.setdefault(one["request"], {})[recall.fence] = recall
                 if watcher := self._recall_watchers.get(one["request"]):
                     watcher(recall)
 
     def extend(self, sent_at: float, valid_for: float) -> None:
-        with self.lock:
-            if self.is_alive():
-                self.renewed_at = max(self.renewed_at, sent_at)
-                self.deadline = max(self.deadline, sent_at + valid_for)
+        if self.is_alive():
+            self.renewed_at = max(self.renewed_at, sent_at)
+            self.deadline = max(self.deadline, sent_at + valid_for)
+        with self._lock:
             oldest = sent_at - _KEEP_RECALLS_FOR
             self._recalls = {
                 request: kept
@@ -116,8 +115,8 @@ class LeaseKeeper:
         interval = lease.ttl / _RENEWALS_PER_TTL
         try:
             while lease.is_alive():
-                if (due_in := lease.renewed_at + interval - monotonic()) > 0:
-                    await lease.lifetime.wait(due_in)
+                if (due_in := lease.renewed_at + interval - now()) > 0:
+                    await lease.lifetime.wait(min(due_in, _LONGEST_SLEEP))
                 else:
                     await self._try_next_node(min(_RETRY_AFTER, interval / 2))
         finally:
@@ -133,11 +132,11 @@ class LeaseKeeper:
         attempt.add_done_callback(self._attempts.discard)
         self._attempt_ended.clear()
         with suppress(Overdue, PetrelError):
-            await bounded(self._attempt_ended.wait(), lease.lifetime, until=min(lease.deadline, monotonic() + patience))
+            await bounded(self._attempt_ended.wait(), lease.lifetime, until=min(lease.deadline, now() + patience))
         if lease.renewed_at > renewed_at:
             return
         if attempt.done():
-            await lease.lifetime.wait(min(_PAUSE_AFTER_FAILURE, lease.deadline - monotonic()))
+            await lease.lifetime.wait(min(_PAUSE_AFTER_FAILURE, lease.deadline - now()))
         else:
             self._nodes.on_failure(node, "no answer in time")
 
@@ -156,7 +155,7 @@ class LeaseKeeper:
 
     async def _renew(self, node: Endpoint) -> None:
         lease = self._lease
-        until = monotonic() + min(lease.ttl, _MAX_RENEWAL_TIME)
+        until = now() + min(lease.ttl, _MAX_RENEWAL_TIME)
         renewal = Call("POST", "/v1/leases/current/renew?lists=false", secret=lease.id)
         answer = await self._sender.attempt(renewal, node, until)
         # The renewal does not extend a recalled grant, so every recall is handled before the deadline moves.

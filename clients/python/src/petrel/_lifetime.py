@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import math
-import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
-from time import monotonic
 from typing import Any, TypeVar
 
+from ._clock import now
 from ._errors import PetrelError, copy_of
+from ._latch import Latch, call_in, wake
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
@@ -20,33 +20,15 @@ class Overdue(Exception):
     """The time given to `bounded` has passed. Users never see this error."""
 
 
-class Lifetime:
-    """Ends once, with a reason. A watcher runs in the thread that ends the lifetime, so it must not block."""
+class Lifetime(Latch[PetrelError]):
+    """Ends once, with a reason."""
 
-    def __init__(self) -> None:
-        self.reason: PetrelError | None = None
-        self._lock = threading.RLock()
-        self._watchers: dict[object, Callable[[PetrelError], object]] = {}
+    @property
+    def reason(self) -> PetrelError | None:
+        return self.value
 
     def end(self, reason: PetrelError) -> None:
-        with self._lock:
-            if self.reason:
-                return
-            self.reason = reason
-            watchers, self._watchers = self._watchers, {}
-        for watcher in list(watchers.values()):
-            watcher(reason)
-
-    def watch(self, watcher: Callable[[PetrelError], object]) -> Callable[[], object]:
-        """Calls the watcher at the end, or now if that has come. Returns a function that removes the watcher."""
-        key = object()
-        with self._lock:
-            reason = self.reason
-            if not reason:
-                self._watchers[key] = watcher
-        if reason:
-            watcher(reason)
-        return lambda: self._watchers.pop(key, None)
+        self.set(reason)
 
     def depend_on(self, owner: Lifetime) -> None:
         """Makes this lifetime end with its owner, if it has not ended before."""
@@ -60,21 +42,7 @@ class Lifetime:
     async def wait(self, timeout: float = math.inf) -> None:
         """Returns at the end of the lifetime, or after the timeout."""
         with suppress(PetrelError, Overdue):
-            await bounded(asyncio.Event().wait(), self, until=monotonic() + timeout)
-
-
-def call_in(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *arguments: object) -> bool:
-    """Schedules a callback from any thread. Returns False if the loop has been closed."""
-    try:
-        loop.call_soon_threadsafe(callback, *arguments)
-    except RuntimeError:
-        return False
-    return True
-
-
-def wake(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
+            await bounded(asyncio.Event().wait(), self, until=now() + timeout)
 
 
 def ignore_outcome(task: asyncio.Future[Any]) -> None:
@@ -101,7 +69,7 @@ class _Waiter(asyncio.Future[None]):
 
 
 async def bounded(work: Work[T], *lifetimes: Lifetime, until: float = math.inf) -> T:
-    """Runs the work, but cancels it and raises when a lifetime ends or the monotonic clock reaches `until`.
+    """Runs the work, but cancels it and raises when a lifetime ends or the clock reaches `until`.
 
     `asyncio.wait_for` is not used, because before Python 3.12 it can swallow its caller's cancellation.
     """
@@ -110,7 +78,7 @@ async def bounded(work: Work[T], *lifetimes: Lifetime, until: float = math.inf) 
     woken = _Waiter(task)
     task.add_done_callback(ignore_outcome)
     task.add_done_callback(lambda _: wake(woken))
-    timer = loop.call_later(until - monotonic(), wake, woken) if until < math.inf else None
+    timer = loop.call_later(until - now(), wake, woken) if until < math.inf else None
     unwatchers = [lifetime.watch(lambda _: call_in(loop, wake, woken)) for lifetime in lifetimes]
     try:
         if not any(lifetime.reason for lifetime in lifetimes):

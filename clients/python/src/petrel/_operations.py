@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, TypeVar
 
 from ._calls import GRACE, Call
+from ._clock import now
 from ._context import Context
-from ._errors import PetrelError, invalid
+from ._errors import PetrelError, invalid, outcome_unknown
 from ._jobs import Job
 from ._lifetime import Overdue, bounded
 from ._values import (
@@ -75,7 +75,7 @@ class RunBase:
 
         async def wait() -> RunResult:
             try:
-                return await bounded(poll(), context.lifetime, until=monotonic() + seconds)
+                return await bounded(poll(), context.lifetime, until=now() + seconds)
             except Overdue:
                 raise PetrelError("TIMEOUT", f"the run {self.id!r} has not ended within {seconds:g} s") from None
 
@@ -127,11 +127,11 @@ class Operations:
     ) -> Job[int]:
         """Publishes JSON or bytes to every matching group, and returns the message's id. It waits while one is full."""
         context = self._context
-        timeout_at = monotonic() + to_timeout(timeout)
+        timeout_at = now() + to_timeout(timeout)
         path = f"/v1/topics/{path_segment(topic, 'topic')}?optional={'true' if optional else 'false'}"
         content = bytes(body) if isinstance(body, Bytes) else encode(plain_json(body, "the body"))
         content_type = "application/octet-stream" if isinstance(body, Bytes) else "application/json"
-        call = Call("POST", path, content, owner=context.answered_keys, content_type=content_type)
+        call = Call("POST", path, content, owner=context.answered_keys, waits_for_room=True, content_type=content_type)
 
         async def send() -> int:
             # The first round does not wait for room, so that a frozen node is noticed early.
@@ -141,12 +141,14 @@ class Operations:
                     message_id: int = (await context.send(call, context.messages))["id"]
                     return message_id
                 except PetrelError as error:
-                    if error.code != "LIMIT" or call.response.status != 429:
+                    if not call.found_no_room(error):
                         raise
-                    if monotonic() >= timeout_at:
-                        raise PetrelError("TIMEOUT", f"the message found no room in time: {error.message}") from None
+                    if now() >= timeout_at:
+                        problem = f"the message found no room in time: {error.message}"
+                        raise (outcome_unknown(problem) if call.in_doubt else PetrelError("TIMEOUT", problem)) from None
                 await context.lifetime.wait(0.05)
-                call.wait = max(0.001, min(context.polls.long_wait, timeout_at - monotonic()))
+                longest = context.messages.wait_for_turn(context.polls.long_wait)
+                call.wait = max(0.001, min(longest, timeout_at - now()))
 
         async def send_in_time() -> int:
             try:

@@ -12,9 +12,9 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from time import monotonic
 
 from ._calls import Lane
+from ._clock import now
 from ._lifetime import Overdue, bounded
 
 _MAX_POLLS = 128
@@ -65,10 +65,10 @@ class Polls:
             place.moved_up.clear()
             check_in = max(1.0, self._waiters / _CHECKS_PER_SECOND) * random.uniform(0.5, 1.5)
             with suppress(Overdue):
-                await bounded(place.moved_up.wait(), until=min(until, monotonic() + check_in))
+                await bounded(place.moved_up.wait(), until=min(until, now() + check_in))
             if not self._is_in_front(place):
                 return 0
-        return max(0, min(self.lane.wait_for_turn(self.long_wait), until - monotonic()))
+        return max(0, min(self.lane.wait_for_turn(self.long_wait), until - now()))
 
     @property
     def _window(self) -> int:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from time import monotonic
 
 from ._calls import GRACE, Call
+from ._clock import now
 from ._context import Context
 from ._errors import PetrelError, copy_of, outcome_unknown
 from ._grant import HeldGrant
@@ -18,6 +18,7 @@ from ._values import Json, given, to_ms
 
 #: The cluster's own timeout ends a moment after the client's. It is worth that wait, since its error names the blocker.
 _TIMEOUT_LAG = 0.25
+_CAMPAIGN_AGAIN_AFTER = ("LEASE_LOST", "REVOKED", "UNAVAILABLE", "OUTCOME_UNKNOWN")
 _NOT_SPENT_AGAIN = "the action has run, but its rates were granted too late and could not be spent again"
 
 
@@ -43,6 +44,7 @@ class Request(Resource):
         #: The latest answer, while the cluster may have the request.
         self._answer: Json | None = None
         self._has_queued = False
+        self._is_delivered = False
         self._polled_at = -math.inf
         self._waited = 0.0
         #: An action that has finished, and whose rates this request spends again because its grant came late.
@@ -60,7 +62,7 @@ class Request(Resource):
             await bounded(steps, context.lifetime, until=self._plan.timeout_at + GRACE)
         except BaseException as error:
             failure = self._explain(error)
-            self._withdraw_later()
+            self._discard()
             if failure is error:
                 raise
             raise failure from None
@@ -92,12 +94,12 @@ class Request(Resource):
         return PetrelError("TIMEOUT", f"not granted within {to_ms(self._plan.timeout)} ms")
 
     def _wait_fields(self) -> Json:
-        timeout = None if self._plan.timeout_at == math.inf else to_ms(self._plan.timeout_at - monotonic())
+        timeout = None if self._plan.timeout_at == math.inf else to_ms(self._plan.timeout_at - now())
         return {"try": True} if self._plan.trying else given(timeout=timeout)
 
     async def _ask(self) -> None:
         context, plan = self._context, self._plan
-        give_up_at = monotonic() + context.settings.retry_for
+        give_up_at = now() + context.settings.retry_for
         await context.settle(plan.targets.key)
         if "owner" in plan.fields and (kept := context.unclaimed.pop(plan.key_with("owner"), None)):
             if not kept.tenure.reason:
@@ -112,7 +114,7 @@ class Request(Resource):
             body = {"lease": lease.id, "all": plan.targets.items, **plan.fields, **self._wait_fields()}
             call = self._opening = lease.call("POST", "/v1/requests", {**body, **given(fire=plan.fire or None)})
             try:
-                return await bounded(self._follow(lease, call), lease.lifetime)
+                return await self._follow_under(lease, call)
             except PetrelError as error:
                 if error.code != "LEASE_LOST":
                     raise
@@ -120,6 +122,9 @@ class Request(Resource):
                 # A request that the old lease never had can be made under a new one.
                 if call.transmissions > 1 or call.in_doubt or self._has_queued or self._answer:
                     raise
+
+    async def _follow_under(self, lease: Lease, call: Call) -> None:
+        await bounded(self._follow(lease, call), lease.lifetime)
 
     async def _follow(self, lease: Lease, call: Call) -> None:
         """Sends a call that asks for a grant, and polls until the request has an outcome."""
@@ -143,12 +148,12 @@ class Request(Resource):
         polls, withdraw_at = self._context.polls, self._plan.timeout_at + _TIMEOUT_LAG
         with polls.place(self._plan.key_with("fair", "priority"), number) as place:
             while answer["status"] == "waiting":
-                if monotonic() >= withdraw_at:
+                if now() >= withdraw_at:
                     return await self._time_out(lease, request_id)
                 wait = await polls.turn(place, withdraw_at)
                 with suppress(Overdue):
                     answer = self._answer = await bounded(self._poll(request_id, wait), until=withdraw_at)
-        self._waited = monotonic() - (self._opening or call).first_sent_at
+        self._waited = now() - (self._opening or call).first_sent_at
         # A long poll does not tell when its answer left the node, so a second look bounds the age of a rate's grant.
         if answer.get("late") is False:
             answer = self._answer = await self._poll(request_id)
@@ -184,10 +189,6 @@ class Request(Resource):
         answer: Json = await self._context.send_under(lease, call, self._context.releases)
         return answer
 
-    def _withdraw_later(self) -> None:
-        if self._lease and self._opening and (self._answer or self._opening.in_doubt):
-            self._context.finish_later(self._withdraw(self._lease, self._opening), self._plan.targets.key)
-
     async def _withdraw(self, lease: Lease, opening: Call) -> None:
         context, plan = self._context, self._plan
         with suppress(PetrelError):
@@ -207,12 +208,16 @@ class Request(Resource):
                 grant.end("abort")
 
     def _discard(self) -> None:
-        if self.grant and not self._opening:
-            self._context.unclaimed[self._plan.key_with("owner")] = self.grant
-        elif self.grant:
-            self.grant.forget()
-            self.grant = None
-            self._withdraw_later()
+        if self._is_delivered:
+            return self.abort_if_delivered()
+        grant, self.grant = self.grant, None
+        if grant and not self._opening:
+            self._context.unclaimed[self._plan.key_with("owner")] = grant
+            return
+        if grant:
+            grant.forget()
+        if self._lease and self._opening and (self._answer or self._opening.in_doubt):
+            self._context.finish_later(self._withdraw(self._lease, self._opening), self._plan.targets.key)
 
     def _replacement(self) -> Job[Request] | None:
         """Checks the grant in the caller's own thread, since a blocked event loop can delay it without limit."""
@@ -230,7 +235,13 @@ class Request(Resource):
             if grant:
                 grant.end("finish")
                 self.grant = self._finished.grant
+        self._is_delivered = True
         return None
+
+    def abort_if_delivered(self) -> None:
+        """Ends a grant that an interrupt has kept from reaching its `with` block, or from being ended by it."""
+        if self._is_delivered and (grant := self.grant):
+            grant.end("abort")
 
     def _is_late(self, answer: Json) -> bool:
         if answer.get("late") is None or not self._opening or not self._asking:
@@ -247,7 +258,7 @@ class Request(Resource):
         body = {"fence": late.fence, **self._wait_fields()}
         # A refresh is safe to repeat, and under a key it would leave a receipt that cannot be given up.
         call = Call("POST", "/v1/requests/current/refresh", body, secret=request_id)
-        return self._run(bounded(self._follow(lease, call), lease.lifetime))
+        return self._run(self._follow_under(lease, call))
 
     def _spend_again(self) -> Request:
         """A finished action cannot be rolled back, so its rates are spent a second time, by a grant that is held."""
@@ -257,3 +268,32 @@ class Request(Resource):
         again = Request(self._context, RequestPlan(rates, options, trying=plan.trying, fire=False))
         again._plan.timeout, again._plan.timeout_at, again._finished = plan.timeout, plan.timeout_at, self
         return again
+
+
+class Candidacy(Request):
+    """A request for an election, which is made again after an outage or a loss."""
+
+    async def obtain(self) -> Request:
+        request = self
+        while True:
+            try:
+                return await request._run(request._ask())
+            except PetrelError as error:
+                if not self._goes_on_after(error):
+                    raise
+            request = Candidacy(self._context, self._plan)
+
+    def _replacement(self) -> Job[Request] | None:
+        loss = self.grant and self.grant.tenure.loss
+        if not loss:
+            return None
+        if not self._goes_on_after(loss):
+            raise copy_of(loss)
+        return self._context.job(self._stand_again)
+
+    async def _stand_again(self) -> Request:
+        self._discard()
+        return await Candidacy(self._context, self._plan).obtain()
+
+    def _goes_on_after(self, error: PetrelError) -> bool:
+        return error.code in _CAMPAIGN_AGAIN_AFTER and now() < self._plan.timeout_at

@@ -6,12 +6,11 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, Protocol
 
 from ._errors import PetrelError, invalid, logger
-from ._jobs import as_exception, in_thread, result_of
-from ._lifetime import call_in
+from ._jobs import as_exception, in_thread
+from ._latch import Outcome, call_in
 from ._tenure import Tenure
 
 
@@ -40,7 +39,12 @@ class ThreadRunner:
     async def call(self, function: Callable[[Any], object], argument: object, tenure: Tenure) -> object:
         def run() -> object:
             tenure.check()
-            return function(argument)
+            result = function(argument)
+            # The work has not been done, and a transaction would otherwise be confirmed without its commit.
+            if inspect.iscoroutine(result):
+                result.close()
+                raise invalid("the handler returned a coroutine; for an async function, use petrel.aio")
+            return result
 
         return await in_thread(run, "petrel-handler")
 
@@ -71,7 +75,7 @@ class LoopRunner:
             raise invalid(f"{subject}: expected a function")
 
     async def call(self, function: Callable[[Any], object], argument: object, tenure: Tenure) -> object:
-        outcome: Future[object] = Future()
+        outcome: Outcome[object] = Outcome()
 
         def call_if_held(argument: object) -> object:
             tenure.check()
@@ -79,9 +83,9 @@ class LoopRunner:
 
         def finish(task: asyncio.Task[object]) -> None:
             try:
-                outcome.set_result(task.result())
+                outcome.succeed(task.result())
             except BaseException as error:
-                outcome.set_exception(as_exception(error))
+                outcome.set(as_exception(error))
 
         def start() -> None:
             task = self._start(call_if_held, argument)
@@ -90,7 +94,7 @@ class LoopRunner:
 
         if not call_in(self._loop, start):
             raise PetrelError("CLOSED", "the event loop of the handlers is closed")
-        return await result_of(outcome)
+        return await outcome.wait_async()
 
     def notify(self, callback: Callable[[Any], object], argument: object) -> None:
         call_in(self._loop, self._start, callback, argument)

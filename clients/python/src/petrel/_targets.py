@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from time import monotonic
 from typing import TypedDict
 
+from ._clock import now
 from ._errors import invalid
 from ._values import Duration, Json, check_options, encode, given, plain_json, to_timeout
 
@@ -62,7 +62,7 @@ class RequestPlan:
         check_options(options, RequestOptions if trying else WaitOptions)
         fields = given(**options)
         self.timeout = to_timeout(fields.pop("timeout", None))
-        self.timeout_at = monotonic() + self.timeout
+        self.timeout_at = now() + self.timeout
         self.fields: Json = {name: plain_json(value, name) for name, value in fields.items()}
         if "count" in self.fields:
             if len(targets.items) != 1 or "semaphore" not in targets.items[0]:

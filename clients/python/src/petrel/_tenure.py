@@ -11,6 +11,10 @@ from ._lease import Lease
 from ._lifetime import Lifetime
 
 
+class _Completion(PetrelError):
+    """The reason with which a tenure ends in good order."""
+
+
 class Tenure:
     """A tenure ends with a loss, or when the work is over. Any thread may use it."""
 
@@ -18,7 +22,6 @@ class Tenure:
         self.context = context
         self.lifetime = Lifetime()
         self._lease = lease
-        self._completion: PetrelError | None = None
         self._late_loss: PetrelError | None = None
         if lease:
             self.lifetime.depend_on(lease.lifetime)
@@ -36,7 +39,7 @@ class Tenure:
     @property
     def loss(self) -> PetrelError | None:
         reason = self.reason
-        return self._late_loss if reason is self._completion else reason
+        return self._late_loss if isinstance(reason, _Completion) else reason
 
     def check(self) -> None:
         if reason := self.reason:
@@ -48,8 +51,7 @@ class Tenure:
     def complete(self, message: str) -> PetrelError | None:
         """Ends the tenure because the work is over. Returns the loss, if that came first."""
         if not self.reason:
-            self._completion = PetrelError("CLOSED", message)
-            self.lifetime.end(self._completion)
+            self.lifetime.end(_Completion("CLOSED", message))
         return self.loss
 
     def learn_of_loss(self, reason: PetrelError) -> None:
@@ -59,4 +61,4 @@ class Tenure:
     def watch_loss(self, watcher: Callable[[PetrelError], object]) -> Callable[[], object]:
         if self.context.thread.is_inherited:
             raise inherited()
-        return self.lifetime.watch(lambda reason: reason is self._completion or watcher(reason))
+        return self.lifetime.watch(lambda reason: isinstance(reason, _Completion) or watcher(reason))

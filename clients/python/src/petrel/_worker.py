@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import TypedDict
 
 from ._attempt import Attempt, Handler
@@ -84,10 +83,7 @@ class TaskWorker(Consumer):
                 for job in answer["jobs"]:
                     self._begin(job, lease, secret)
         finally:
-            if self.stopping.reason and not self.context.lifetime.reason:
-                with suppress(PetrelError):
-                    leaving = lease.call("DELETE", f"/v1/workers/current?seen={cursor}", secret=secret)
-                    await self.context.send_under(lease, leaving)
+            await self.sign_off(lease, f"/v1/workers/current?seen={cursor}", secret)
 
     async def _register(self, lease: Lease) -> str:
         # Finished attempts are reported first, or the cluster would take them for attempts that never began.

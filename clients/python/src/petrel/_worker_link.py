@@ -32,7 +32,7 @@ class WorkerLink:
                 lease = await context.lease()
                 body = {"lease": lease.id, "identity": self.identity, **fields}
                 call = lease.call("POST", f"/v1/attempts/{job['id']}/{verb}", body)
-                answer: Json = await context.send_under(lease, call, context.releases)
+                answer: Json = await context.send_under(lease, call, context.reports)
                 return answer
             except PetrelError as error:
                 cannot_open_yet = lease is None and error.code == "LIMIT"

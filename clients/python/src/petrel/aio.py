@@ -83,7 +83,7 @@ class Grant(GrantBase, AsyncGuard):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         was_cancelled_by_loss = self._canceller.disarm()
-        ending = self._held.end("abort" if error else "finish")
+        ending = self._held.end("finish" if error is None else "abort")
         if error is None or (was_cancelled_by_loss and isinstance(error, asyncio.CancelledError)):
             if not await ending.wait_async():
                 self._raise_loss()
@@ -104,16 +104,16 @@ class Holdable(HoldableBase):
 
     async def acquire(self, **options: Unpack[WaitOptions]) -> Grant:
         """Waits for its turn and returns a grant, which you must end. Cancelling the call withdraws the request."""
-        return Grant(granted(await self._request(options).wait_async()))
+        return Grant(granted(await self._request(options).start().wait_async()))
 
     async def try_acquire(self, **options: Unpack[RequestOptions]) -> Grant | None:
         """Returns a grant, or None if the request would have to wait."""
-        held = (await self._request(options, trying=True).wait_async()).grant
+        held = (await self._request(options, trying=True).start().wait_async()).grant
         return Grant(held) if held else None
 
     async def fire(self, **options: Unpack[WaitOptions]) -> Fired:
         """Waits for its turn, and then starts and finishes the action in one step."""
-        return Fired(granted(await self._request(options, fire=True).wait_async()).fence)
+        return Fired(granted(await self._request(options, fire=True).start().wait_async()).fence)
 
 
 class Rate(Holdable, RateBase):
@@ -130,7 +130,7 @@ class Election(Holdable, ElectionBase):
 
     async def campaign(self, **options: Unpack[WaitOptions]) -> Grant:
         """Waits to become the leader, through outages and lost leases, and returns the grant for one term."""
-        return Grant(granted(await self._campaign(options).wait_async()))
+        return Grant(granted(await self._candidacy(options).start().wait_async()))
 
 
 class Barrier(Holdable):
