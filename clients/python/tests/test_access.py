@@ -28,7 +28,7 @@ class Access(ClusterCase):
         with self.raises("UNAVAILABLE", "PETREL_CA"):
             self.connect(token=self.token, retry_for=1)
         for options in ({"tls": True}, {"endpoints": f"https://{self.cluster.endpoints[0]}", "tls": False}):
-            with self.raises("UNAVAILABLE", "certificate verify failed"):
+            with self.raises("UNAVAILABLE", "its certificate is refused.*PETREL_CA"):
                 self.connect(token=self.token, retry_for=1, **options)
         for token in (None, f"{self.token}0"):
             with self.raises("FORBIDDEN"):

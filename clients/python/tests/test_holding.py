@@ -149,9 +149,17 @@ class Holding(ClusterCase):
         self.assertEqual(eventually(lambda: heard)[0].code, "REVOKED")
         self.assertIsNotNone(lock.try_acquire())
 
-    def test_a_revocation_that_only_the_release_learns_of_raises_too(self):
-        with self.raises("REVOKED"), self.connect(ttl="1h").lock(self.name).hold() as grant:
-            self.cluster.revoke(self.lock, grant.fence)
+    def test_work_that_finishes_before_it_hears_of_a_revocation_counts_as_finished(self):
+        client = self.connect(ttl="1h")
+        client.create_session(self.name, PROTOCOL, force=True)
+        with client.action(self.name, "sell").hold() as grant:
+            self.cluster.revoke(self.name, grant.fence)
+        self.assertEqual(self.cluster.session(self.name)["marking"], {"items": 4, "sold": 1})
+
+    def test_a_loss_that_only_the_release_learns_of_raises_too(self):
+        client = self.connect(ttl="1h")
+        with self.raises("LEASE_LOST"), client.lock(self.name).hold():
+            self.cluster.http("DELETE", "/v1/leases/current", headers={"Petrel-Secret": client._context._lease.id})
 
     def test_bad_arguments_are_refused(self):
         client = self.connect()

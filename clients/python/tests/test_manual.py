@@ -1,6 +1,7 @@
 """Runs the programs of the manual, and the README's from a wheel in a clean environment."""
 
 import importlib.util
+import json
 import os
 import re
 import subprocess
@@ -35,6 +36,7 @@ class Manual(ClusterCase):
     def test_the_wheel_installs_into_a_clean_environment_and_runs_the_first_example(self):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         environment["PETREL_ENDPOINTS"] = self.cluster.endpoints[0]
+        version = json.loads((ROOT / "package.json").read_text())["version"]
         with tempfile.TemporaryDirectory() as folder:
 
             def run(*command):
@@ -43,7 +45,7 @@ class Manual(ClusterCase):
                 return done.stdout
 
             run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, PACKAGE)
-            (wheel,) = Path(folder).glob("petrel_client-*-py3-none-any.whl")
+            (wheel,) = Path(folder).glob(f"petrel_client-{version}-py3-none-any.whl")
             venv.create(f"{folder}/venv", symlinks=True)
             python = f"{folder}/venv/bin/python"
             run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)

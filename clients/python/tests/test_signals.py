@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,11 +20,11 @@ def interrupt(work, line, handler):
     def trace(frame, event, _):
         if event == "line" and next(lines) == line:
             handler()
-        return trace if frame.f_code.co_filename.startswith(LIBRARY) else None
+        return trace if frame.f_code.co_filename.startswith(LIBRARY) and frame.f_code.co_name != "__del__" else None
 
     def run():
-        sys.settrace(trace)
         with suppress(KeyboardInterrupt, petrel.PetrelError):
+            sys.settrace(trace)
             work()
         sys.settrace(None)
 
@@ -51,6 +52,8 @@ class Signals(ClusterCase):
         def handler():
             raise KeyboardInterrupt
 
+        # An interrupt may come between `hold()` and the start of its block.
+        warnings.filterwarnings("ignore", r"hold\(\) takes nothing")
         lock = self.connect(ttl="1h").lock(self.name)
         for line in itertools.count():
             if not interrupt(self.hold(lock), line, handler):

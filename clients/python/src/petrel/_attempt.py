@@ -56,7 +56,7 @@ class Attempt:
                 await self._carry_out(self.job["duty"])
         except PetrelError as error:
             if not self._worker.lifetime.reason:
-                self._worker.report(error)
+                self._report_error(error)
         finally:
             self.tenure.complete("the attempt has ended")
 
@@ -77,7 +77,7 @@ class Attempt:
         except Exception as error:
             if loss := tenure.loss:
                 return self._failure(loss, is_unsure=True)
-            self._worker.report(error)
+            self._report_error(error)
             return self._failure(error, is_final=isinstance(error, NonRetryableError))
         finally:
             self.has_result = True
@@ -99,6 +99,10 @@ class Attempt:
     async def _call(self, function: Callable[[Any], object], tenure: Tenure) -> object:
         return await self._worker.call_handler(function, self._task_type(tenure, self), tenure)
 
+    def _report_error(self, error: Exception) -> None:
+        job = self.job
+        self._worker.report(error, f"attempt {job['attempt']} at the task {job['task']!r} of the run {job['runId']!r}")
+
     def _failure(self, error: Exception, *, is_final: bool = False, is_unsure: bool = False) -> Json:
         """`is_unsure` says that the handler may have had its effect, because it was interrupted or has returned."""
         unsure = (is_unsure and self.job.get("undoable")) or None
@@ -106,7 +110,7 @@ class Attempt:
 
     def _refusal(self, error: PetrelError) -> Json:
         """A result that cannot be stored fails the task for good, since another attempt would return the same."""
-        self._worker.report(error)
+        self._report_error(error)
         return self._failure(error, is_final=True, is_unsure=True)
 
     async def _report(self, outcome: Json) -> str:
@@ -118,7 +122,7 @@ class Attempt:
             self.job = {**self.job, "prepared": outcome["output"]}
             if verdict not in ("accepted", "commit"):
                 refused = f"the result of {self.job['task']!r} in {self.job['runId']!r} was refused"
-                self._worker.report(PetrelError("REVOKED", f"{refused}: {judgement.get('reason')}"))
+                self._report_error(PetrelError("REVOKED", f"{refused}: {judgement.get('reason')}"))
         return verdict
 
     async def _send_outcome(self, outcome: Json) -> Json:
@@ -185,7 +189,7 @@ class Attempt:
                 self.job = await self._link.with_shared_values(self.job)
             await self._call(handler.commit if duty == "commit" else handler.rollback, tenure)
         except Exception as error:
-            self._worker.report(tenure.loss or error)
+            self._report_error(tenure.loss or error)
             return cause_of(tenure.loss or error)
         finally:
             if is_own_rollback:

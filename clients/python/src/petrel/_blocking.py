@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from ._block import Block
 from ._consumer import BlockingHandle, ConsumerHandle
 from ._context import Context
 from ._errors import PetrelError
@@ -48,9 +49,12 @@ class Grant(GrantBase, BlockingGuard):
 class Holdable(HoldableBase):
     """A lock, permits of a semaphore, a rate, an action, or several of these at once."""
 
-    @contextmanager
-    def hold(self, **options: Unpack[WaitOptions]) -> Iterator[Grant]:
+    def hold(self, **options: Unpack[WaitOptions]) -> Block[Grant]:
         """Holds a grant for a `with` block. An exception aborts the action, and a lost grant raises at the end."""
+        return Block(self._holding(options))
+
+    @contextmanager
+    def _holding(self, options: WaitOptions) -> Iterator[Grant]:
         request = self._request(options)
         try:
             with Grant(granted(request.start().wait())) as grant:

@@ -132,11 +132,11 @@ class Consumer(Resource):
             self._running_handlers -= 1
             self._idle_since = now()
 
-    def report(self, error: Exception) -> None:
+    def report(self, error: Exception, subject: str = "serving") -> None:
         if self._on_error:
             self._runner.notify(self._on_error, error)
         else:
-            logger.error("in %r: %s", self.name, error, exc_info=error)
+            logger.error("%s, in %r: %s", subject, self.name, error, exc_info=error)
 
     async def sign_off(self, lease: Lease, path: str, secret: str) -> None:
         """Ends a registration, for whatever reason. The lease may last, and work would still be sent to nobody."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ._calls import Call
 from ._context import Context
@@ -40,6 +40,14 @@ class HoldableBase:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._targets.key.decode()}>"
+
+    # A type checker must still refuse what these methods exist only to explain.
+    if not TYPE_CHECKING:
+
+        def __enter__(self, *_):
+            raise TypeError("a block needs hold(), as in `with client.lock(name).hold():`")
+
+        __exit__ = __aenter__ = __aexit__ = __enter__
 
     def _request(self, options: Mapping[str, object], *, trying: bool = False, fire: bool = False) -> Request:
         return Request(self._context, RequestPlan(self._targets, options, trying=trying, fire=fire))

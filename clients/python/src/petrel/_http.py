@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import socket
+import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -113,7 +114,7 @@ class ConnectionPool:
         except Overdue:
             raise NoAnswer("no connection in time") from None
         except OSError as error:
-            raise NoAnswer(str(error) or type(error).__name__) from None
+            raise NoAnswer(_describe(error)) from None
         finally:
             # The caller may be cancelled after the connection has opened, and before it is handed over.
             for unwanted in opened:
@@ -171,3 +172,13 @@ class ConnectionPool:
             addresses = [str(address[0]) for *_, address in found]
             if set(addresses) != set(self._addresses.get(host, [])):
                 self._addresses[host] = addresses
+
+
+def _describe(error: OSError) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is refused: {error.verify_message}; PETREL_CA names the authority to trust"
+    if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "it does not speak TLS"
+    return str(error) or type(error).__name__

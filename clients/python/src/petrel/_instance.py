@@ -72,6 +72,10 @@ class DeliveryBase(Guard):
         self._emitted.append({**fields, "optional": bool(optional)})
 
 
+def _subject_of(shown: Json) -> str:
+    return f"message {shown['id']} of the topic {shown['topic']!r}"
+
+
 def _value_of(shown: Json, field: str, text_field: str) -> Any:
     return json.loads(shown[text_field]) if text_field in shown else shown.get(field)
 
@@ -148,7 +152,7 @@ class Instance(Consumer):
         if tenure.complete("the handler has returned"):
             return None
         if isinstance(outcome, Exception):
-            self.report(outcome)
+            self.report(outcome, _subject_of(shown))
         return outcome
 
     async def _handle_claimed(self, lease: Lease, secret: str, shown: Json, poll: asyncio.Task[Json]) -> None:
@@ -168,7 +172,7 @@ class Instance(Consumer):
             except PetrelError as error:
                 if error.code in ("REVOKED", "CLOSED") or not lease.is_alive():
                     return
-                self.report(error)
+                self.report(error, _subject_of(shown))
                 outcome = error
         if isinstance(outcome, Exception):
             with suppress(PetrelError):

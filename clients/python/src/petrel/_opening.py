@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Coroutine, Generator
 from contextlib import AbstractAsyncContextManager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._lifetime import Work
 
@@ -19,6 +19,11 @@ class Opening(Coroutine[Any, Any, T]):
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._work.__await__()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise AttributeError(f"there is no {name!r} yet: await this object first, or use it with `async with`")
 
     def send(self, value: Any) -> Any:
         return self._work.send(value)

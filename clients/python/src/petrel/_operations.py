@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from ._calls import GRACE, Call
 from ._clock import now
 from ._context import Context
-from ._errors import PetrelError, invalid, outcome_unknown
+from ._definitions import Definition, plain_definition
+from ._errors import PetrelError, outcome_unknown
 from ._jobs import Job
 from ._lifetime import Overdue, bounded
 from ._values import (
@@ -24,9 +25,6 @@ from ._values import (
     to_ms,
     to_timeout,
 )
-
-#: A protocol, a group or a workflow: a mapping, or YAML or JSON text.
-Definition = Mapping[str, Any] | str
 
 #: A node checks a definition before it answers, which may take this long.
 _CHECK_TIME = 5.0
@@ -64,20 +62,27 @@ class RunBase:
     def _result(self, *, timeout: Duration | None = None) -> Job[RunResult]:
         """Waits until the run has ended, through any outage. A failed run has a result too, so check its `status`."""
         context, seconds = self._context, to_timeout(timeout)
+        incidents = 0
 
         async def poll() -> RunResult:
+            nonlocal incidents
+            # The first poll is short, so that even a short timeout can say what the run is waiting for.
+            wait = min(seconds / 2, context.results.wait_for_turn(context.polls.long_wait))
             while True:
-                wait = context.results.wait_for_turn(context.polls.long_wait)
                 call = Call("GET", f"{self._path}?lists=false&wait={to_ms(wait)}", wait=wait)
                 view = await context.sender.send(call, context.results, persistent=True)
                 if view["status"] != "running":
                     return RunResult(view["status"], view["output"], view["cause"], view.get("notUndone", []))
+                incidents = view["incidents"]
+                wait = context.results.wait_for_turn(context.polls.long_wait)
 
         async def wait() -> RunResult:
             try:
                 return await bounded(poll(), context.lifetime, until=now() + seconds)
             except Overdue:
-                raise PetrelError("TIMEOUT", f"the run {self.id!r} has not ended within {seconds:g} s") from None
+                problem = f"the run {self.id!r} has not ended within {seconds:g} s"
+                hint = '; it has an open incident, which "petrel incident list" shows' if incidents else ""
+                raise PetrelError("TIMEOUT", problem + hint) from None
 
         return context.job(wait)
 
@@ -101,17 +106,22 @@ class Operations:
         self, name: str, protocol: Definition, *, params: Mapping[str, int] | None = None, force: bool = False
     ) -> Job[None]:
         """Creates a session. Creating it again with the same protocol and params changes nothing."""
-        fields = given(name=check_name(name, "session"), protocol=protocol, params=params, force=force or None)
-        return self._context.change("/v1/sessions", plain_json(fields, "the session"), lambda _: None, _CHECK_TIME)
+        fields = given(
+            name=check_name(name, "session"),
+            protocol=plain_definition(protocol, "protocol"),
+            params=plain_json(params, "params"),
+            force=bool(force) or None,
+        )
+        return self._context.change("/v1/sessions", fields, lambda _: None, _CHECK_TIME)
 
     def _create_group(self, definition: Definition, *, update: bool = False) -> Job[None]:
         """Creates a group. Creating it again with the same settings changes nothing."""
         path = "/v1/groups?update=true" if update else "/v1/groups"
-        return self._context.change(path, _text_of(definition, "the group"), lambda _: None)
+        return self._context.change(path, _text_of(definition, "group"), lambda _: None)
 
     def _deploy_workflow(self, definition: Definition) -> Job[Deployment]:
         """Deploys a workflow. A changed definition makes a new version."""
-        text = _text_of(definition, "the workflow")
+        text = _text_of(definition, "workflow")
         return self._context.change(
             "/v1/workflows", text, lambda got: Deployment(got["name"], got["version"]), _CHECK_TIME
         )
@@ -182,9 +192,6 @@ class Operations:
         return self._context.close()
 
 
-def _text_of(definition: Definition, subject: str) -> bytes:
-    if isinstance(definition, str):
-        return definition.encode(errors="backslashreplace")
-    if not isinstance(definition, Mapping):
-        raise invalid(f"{subject}: expected a mapping, or YAML or JSON text")
-    return encode(plain_json(definition, subject))
+def _text_of(definition: Definition, kind: str) -> bytes:
+    plain = plain_definition(definition, kind)
+    return plain.encode(errors="backslashreplace") if isinstance(plain, str) else encode(plain)

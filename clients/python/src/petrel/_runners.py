@@ -33,7 +33,9 @@ class ThreadRunner:
     is_gone = False
 
     def check(self, function: object, subject: str) -> None:
-        if not callable(function) or inspect.iscoroutinefunction(function):
+        if not callable(function):
+            raise invalid(f"{subject}: expected a function")
+        if inspect.iscoroutinefunction(function):
             raise invalid(f"{subject}: expected a plain function; for an async one, use petrel.aio")
 
     async def call(self, function: Callable[[Any], object], argument: object, tenure: Tenure) -> object:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from ._block import AsyncBlock
 from ._consumer import AsyncHandle, Consumer, ConsumerHandle
 from ._context import Context
 from ._errors import PetrelError
@@ -96,9 +97,12 @@ class Grant(GrantBase, AsyncGuard):
 class Holdable(HoldableBase):
     """A lock, permits of a semaphore, a rate, an action, or several of these at once."""
 
-    @asynccontextmanager
-    async def hold(self, **options: Unpack[WaitOptions]) -> AsyncIterator[Grant]:
+    def hold(self, **options: Unpack[WaitOptions]) -> AsyncBlock[Grant]:
         """Holds a grant for an `async with` block. If the grant is lost, the block is cancelled and raises the loss."""
+        return AsyncBlock(self._holding(options))
+
+    @asynccontextmanager
+    async def _holding(self, options: WaitOptions) -> AsyncIterator[Grant]:
         async with await self.acquire(**options) as grant:
             yield grant
 
