@@ -174,6 +174,45 @@ t.test('leaving and the hand-back from the DR site run no message twice', async 
   t.equal(dr.calls.length, 57)
 })
 
+for (const isChanged of [true, false]) {
+  t.test(`handlers wait for the commits of a large state that is ${isChanged ? 'changed' : 'unchanged'}`, async (t) => {
+    const stage = await groupStage({ prefetch: 20 })
+    await stage.publish(upTo(20))
+    const initial = { count: 0, text: 'x'.repeat(100_000) }
+    const handle = ({ state }) => void (isChanged && state.count++)
+    const { calls, host } = await stage.join('a', { initial, handle })
+    host.drops = ({ text }) => text.includes('"commit"')
+    await stage.cluster.run(100)
+    t.equal(calls.length, 3)
+    host.drops = () => false
+    await stage.drained()
+    t.same(bodiesOf(calls), upTo(20))
+    t.equal((await stateIn(stage)).count, isChanged ? 20 : 0)
+  })
+}
+
+t.test('new leaders and changes of prefetch in the middle of a pipeline run no message twice', async (t) => {
+  const stage = await groupStage({ prefetch: 30, attempts: 1 })
+  const { cluster, call, admin } = stage
+  await stage.publish(upTo(200))
+  const { client, sleep } = await stage.process(undefined, { ttl: 10_000 })
+  const handled = []
+  const handle = async (context) => (handled.push(context.message.body), await sleep(0.2), add(context))
+  await call(client.joinGroup('g', { initial: [], handle }))
+  for (const prefetch of [1, 40, 3]) {
+    const count = handled.length + 10
+    await cluster.until(() => handled.length >= count)
+    const { leader } = cluster
+    leader.crash()
+    await call(admin.createGroup({ group: 'g', topics: ['t'], attempts: 1, prefetch }, { update: true }))
+    t.ok(handled.length < 200, `messages are left at prefetch ${prefetch}`)
+    leader.start()
+  }
+  await stage.drained()
+  t.same(handled, upTo(200))
+  t.same(await stateIn(stage), upTo(200))
+})
+
 /** Joins the group `g` as a pipelined instance for each of its slots, one after another, and returns the slots' claims. */
 function claimsAfterJoining(settings, messageCount) {
   const driver = new MachineDriver()

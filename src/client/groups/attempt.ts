@@ -28,8 +28,8 @@ export interface HandlerAttemptHost {
 
 /** Follows the commit of a claim. Neither method is called once the attempt has been aborted. */
 export interface CommitListener {
-  /** The commit has its place among the lease's operations. `length` counts the characters that it carries. */
-  submitted(state: string, length: number): void
+  /** The commit has its place among the lease's operations. `emittedLength` counts the bodies inside it. */
+  submitted(state: string, emittedLength: number): void
   /** The result will not commit. */
   refused(): void
 }
@@ -172,7 +172,7 @@ export class HandlerAttempt {
       const confirming = context.confirmVersionFor(operation)
       if (confirming) await confirming
       const answered = lease.call(operation)
-      if (!signal.aborted) this.listener?.submitted(text, (state?.length ?? 0) + partLength - room)
+      if (!signal.aborted) this.listener?.submitted(text, partLength - room)
       await answered
     } catch (error) {
       for (const { body } of emit) dropUpload(lease, body)

@@ -2,8 +2,9 @@ import { PetrelError } from '../../api/errors.js'
 import { HandlerAttempt, type HandlerAttemptHost, type Work } from './attempt.js'
 
 /**
- * The next handler waits while the unanswered commits have this many characters. A node would only queue or drop more,
- * and the client's other calls would wait behind them.
+ * The next handler waits while the unanswered results have this many characters. A node would only queue or drop more,
+ * and the client's other calls would wait behind them. A state that is unchanged counts too, although it is not sent,
+ * because each attempt keeps its own copy until it is answered.
  */
 const MAX_UNANSWERED_LENGTH = 256 * 1024
 
@@ -45,11 +46,12 @@ export class ClaimPipeline {
 
   private begin(delivery: Work, basis: string, proceed: () => void): void {
     const { id, position: fence } = delivery
-    let commitLength = 0
+    let resultLength = 0
     const attempt = new HandlerAttempt(this.host, delivery, basis, {
-      submitted: (state, length) => {
+      submitted: (state, emittedLength) => {
         this.latest = { fence, state }
-        this.unansweredLength += commitLength = length
+        resultLength = state.length + emittedLength
+        this.unansweredLength += resultLength
         proceed()
       },
       refused: () => this.abort(new PetrelError('REVOKED', `the earlier message ${id} has not committed`), fence),
@@ -59,7 +61,7 @@ export class ClaimPipeline {
     this.open.set(attempt, new Promise((resolve) => (finish = resolve)))
     void attempt.run('primary').then(() => {
       this.open.delete(attempt)
-      this.unansweredLength -= commitLength
+      this.unansweredLength -= resultLength
       finish()
       proceed()
     })
