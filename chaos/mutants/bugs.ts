@@ -249,17 +249,14 @@ export const MUTANTS: Mutant[] = [
     'dr-never-yields': ["if (primary.row.site === 'dr') this.group.assignment.markRolesOutdated()", ''],
   }),
   ...inFile('machine/messaging/groups/prefetch', {
-    'suspects-claimed-together': ['!item || item.alone || !slot.claim || slot.claim.alone', '!item || !slot.claim'],
+    'suspects-claimed-together': ['!item || item.suspect || !slot.claim || slot.claim.suspect', '!item || !slot.claim'],
   }),
   ...inFile('client/groups/claim-pipeline', {
     'next-handler-gets-old-state': ['this.latest = { fence, state }', 'this.latest = { fence, state: basis || state }'],
   }),
   ...inFile('machine/messaging/groups/group', {
     'claim-forgotten-at-restore': ['for (const slot of this.slots) this.prefetcher.restore(slot)', ''],
-    'crash-blames-first-of-many': [
-      "this.prefetcher.isPipelined(slot) && slot.claim?.alone !== 'suspect'",
-      'slot.aheadCount < 0',
-    ],
+    'crash-blames-first-of-many': ['this.prefetcher.isPipelined(slot) && !slot.claim?.suspect', 'slot.aheadCount < 0'],
     'standby-gets-later-state': ['state: this.stateOf(slot) }', 'state: state ?? this.stateOf(slot) }'],
   }),
   ...inFile('client/messaging/inbox', {

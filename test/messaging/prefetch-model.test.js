@@ -18,16 +18,18 @@ class Model {
   state = 'null'
   prefetch = 1
   pipelined = false
+  /** The most claims that recent failures allow. */
+  window = Infinity
 
-  get window() {
+  get most() {
     return this.pipelined ? this.prefetch : 1
   }
 
   claim() {
-    for (; this.claimed < Math.min(this.window, this.queue.length); this.claimed++) {
+    for (; this.claimed < Math.min(this.most, this.window, this.queue.length); this.claimed++) {
       const run = this.queue.slice(0, this.claimed + 1)
       const length = run.slice(1).reduce((sum, one) => sum + one.length, 0)
-      if (run.length > 1 && (run.some((one) => one.retried || one.suspect) || length > LIMITS.prefetchLength)) return
+      if (run.length > 1 && (run.some((one) => one.suspect) || length > LIMITS.prefetchLength)) return
     }
   }
 
@@ -35,11 +37,12 @@ class Model {
     this.queue.shift()
     this.claimed--
     this.state = state
+    if (++this.window >= this.prefetch) this.window = Infinity
   }
 
   fail(cost) {
     const [first] = this.queue
-    first.retried ||= this.window > 1 || this.claimed > 1
+    if (this.most > 1 || this.claimed > 1) this.window = this.prefetch > 1 ? 1 : Infinity
     first.attempts += cost
     if (first.attempts === ATTEMPTS) this.parked.push(this.queue.shift().id)
     this.claimed = 0
@@ -47,7 +50,7 @@ class Model {
 
   crash() {
     if (this.claimed === 0) return
-    if (this.queue[0].suspect || (this.window === 1 && this.claimed === 1)) return this.fail(1)
+    if (this.queue[0].suspect || (this.most === 1 && this.claimed === 1)) return this.fail(1)
     for (const one of this.queue.slice(0, this.claimed)) one.suspect = true
     this.claimed = 0
   }

@@ -174,6 +174,19 @@ t.test('leaving and the hand-back from the DR site run no message twice', async 
   t.equal(dr.calls.length, 57)
 })
 
+t.test('failing messages do not each have the whole window delivered again, and the window recovers', async (t) => {
+  const stage = await groupStage({ prefetch: 20, attempts: 1 })
+  await stage.publish(upTo(80))
+  const handle = (context) => (context.message.body < 20 ? Promise.reject(new Error('no')) : add(context))
+  const { host } = await stage.join('a', { handle })
+  const batches = []
+  host.drops = ({ text }) =>
+    void JSON.parse(text).forEach(({ deliveries }) => deliveries && batches.push(deliveries.length))
+  await stage.drained()
+  t.same(batches, [20, ...Array(19).fill(1), 1, 2, 4, 8, 16, 20, 9])
+  t.same(await stateIn(stage), upTo(60, 20))
+})
+
 for (const isChanged of [true, false]) {
   t.test(`handlers wait for the commits of a large state that is ${isChanged ? 'changed' : 'unchanged'}`, async (t) => {
     const stage = await groupStage({ prefetch: 20 })

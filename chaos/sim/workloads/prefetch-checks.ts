@@ -31,9 +31,9 @@ export class PrefetchChecks {
       const hadCompany = claims.length > 1
       const most = primary?.row.pipelined ? prefetchOf(settings) : 1
       check(claims.length <= most, 'a primary has at most prefetch claims', () => settings.name)
-      for (const { id, position: fence, attempts = 0, alone } of claims) {
+      for (const { id, position: fence, attempts = 0, suspect } of claims) {
         const what = (): string => `message ${id} of ${settings.name}, under fence ${fence}`
-        check(alone !== 'suspect' || !hadCompany, 'a suspect is claimed alone', what)
+        check(!suspect || !hadCompany, 'a suspect is claimed alone', what)
         const earlier = this.byMessage.get(id)
         const isFair = !earlier?.hadCompany || attempts === earlier.attempts || this.hasFailed(earlier.fence)
         check(isFair, "no message loses an attempt for another's fault", what)

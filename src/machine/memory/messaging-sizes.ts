@@ -28,10 +28,10 @@ export const UPLOAD_SIZING: Sizing<unknown> = { kind: 'messages', bytesOf: () =>
 /** Returns the size of one more queue item, for a queue whose key is about as long as the given key. */
 export const queueItemBytes = (key: string): number => ROW_BYTES + ITEM_BYTES + textBytes(key)
 
-function itemBytes({ queue, copy, alone, cause, causeBytes = 0 }: QueueItem): number {
+function itemBytes({ queue, copy, suspect, cause, causeBytes = 0 }: QueueItem): number {
   const parked = cause === undefined ? 0 : Math.max(ERROR_TEXT_BYTES, causeBytes)
   return (
-    ITEM_BYTES + textBytes(queue) + (copy ? 48 + textBytes(copy.state) : 0) + (alone ? ADDED_FIELD_BYTES : 0) + parked
+    ITEM_BYTES + textBytes(queue) + (copy ? 48 + textBytes(copy.state) : 0) + (suspect ? ADDED_FIELD_BYTES : 0) + parked
   )
 }
 
@@ -89,7 +89,7 @@ export const GROUP_SIZING: Sizing<GroupRow> = {
 
 export const SLOT_SIZING: Sizing<SlotRow> = {
   kind: 'groups',
-  bytesOf: ({ group, state }) => emptySlotBytes(group) + textBytes(state),
+  bytesOf: ({ group, state, window }) => emptySlotBytes(group) + textBytes(state) + (window ? ADDED_FIELD_BYTES : 0),
 }
 
 export const INSTANCE_SIZING: Sizing<Pick<InstanceRow, 'group' | 'name' | 'client' | 'pipelined'>> = {

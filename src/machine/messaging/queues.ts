@@ -105,7 +105,7 @@ export class MessageQueues {
 
   /** Moves an item to one receiver's inbox as a claim. The claim has a new position, which is its fence. */
   claim(from: MessageQueue, item: QueueItem, inbox: MessageQueue, details?: ItemDetails): QueueItem {
-    const { id, since, attempts, alone, position: claimedFrom } = item
+    const { id, since, attempts, suspect, position: claimedFrom } = item
     const claim = {
       queue: inbox.key,
       position: this.counters.next('fence'),
@@ -113,14 +113,14 @@ export class MessageQueues {
       since,
       attempts,
       claimedFrom,
-      ...(alone && { alone }),
+      ...(suspect && { suspect }),
       ...details,
     }
     return this.replace(from, item, inbox, claim)
   }
 
   /** Ends a claim without a result, and returns its message to the position that it had. `failed` counts an attempt. */
-  retry(inbox: MessageQueue, claim: QueueItem, to: MessageQueue, failed: boolean, alone = claim.alone): QueueItem {
+  retry(inbox: MessageQueue, claim: QueueItem, to: MessageQueue, failed: boolean, suspect = claim.suspect): QueueItem {
     const { id, since, claimedFrom } = claim
     const attempts = failed ? (claim.attempts ?? 0) + 1 : claim.attempts
     return this.replace(inbox, claim, to, {
@@ -129,7 +129,7 @@ export class MessageQueues {
       id,
       since,
       attempts,
-      ...(alone && { alone }),
+      ...(suspect && { suspect }),
     })
   }
 

@@ -35,10 +35,10 @@ export interface QueueItem {
   /** Set on a claim: the position that the item had before, and has again if the claim ends without a result. */
   claimedFrom?: number
   /**
-   * Set if a group with `prefetch` must not claim other messages along with this one. A `retry` has failed or has been
-   * postponed. A `suspect` was claimed by a primary that then crashed or fell silent, which it may have caused.
+   * Set if a pipelined primary had claimed the message when it crashed or fell silent, which the message may have caused.
+   * A suspect is claimed alone until it commits or is parked.
    */
-  alone?: 'retry' | 'suspect'
+  suspect?: true
   /** For a claim in a channel: the sequence number of the `listen` operation for which the claim was made. */
   loop?: number
   /** For a hot standby's copy: the slot that handled the message, and that slot's state before the message. */

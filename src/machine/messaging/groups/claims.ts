@@ -46,21 +46,17 @@ export class Claims {
     this.setDue(slot, now + this.group.settings.timeoutMs + GRACE.ms + Math.floor(length / GRACE.charactersPerMs))
   }
 
-  /** Returns all of the slot's claims to its queue, without counting an attempt. */
-  giveBack(slot: Slot, mark?: QueueItem['alone']): void {
-    const { primary, claim, alone } = this.cancel(slot, mark)
-    this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false, alone)
+  /** Returns all of the slot's claims to its queue, without counting an attempt. `suspect` marks them all. */
+  giveBack(slot: Slot, suspect?: true): void {
+    const { primary, claim } = this.cancel(slot, suspect)
+    this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false, suspect)
   }
 
-  /**
-   * Ends the slot's first claim without a result, and gives back those behind it. The caller must move the first claim,
-   * and `alone` is the mark that it should then have. A suspect stays one until it commits or is parked.
-   */
-  cancel(slot: Slot, mark: QueueItem['alone']): EndedClaim & Pick<QueueItem, 'alone'> {
-    const isPipelined = this.prefetcher.isPipelined(slot)
+  /** Ends the slot's first claim without a result, and gives back those behind it. The caller must move the first. */
+  cancel(slot: Slot, suspect?: true): EndedClaim {
     const { primary, claim } = this.end(slot)
-    this.prefetcher.cancelBehind(slot, primary, claim, mark === 'suspect' ? mark : undefined)
-    return { primary, claim, alone: isPipelined && mark && claim.alone !== 'suspect' ? mark : claim.alone }
+    this.prefetcher.cancelBehind(slot, primary, claim, suspect)
+    return { primary, claim }
   }
 
   /** Ends the slot's first claim. The caller must move or remove its item. */

@@ -130,6 +130,7 @@ export class Group implements Destination {
    */
   commit(slot: Slot, state: string | undefined, now: number): void {
     const { queues } = this.components.broker
+    this.prefetcher.widenWindow(slot)
     const { primary, claim } = this.claims.end(slot)
     const copy = { slot: slot.row.index, state: this.stateOf(slot) }
     for (const { row, inbox } of this.assignment.standbys) {
@@ -151,11 +152,12 @@ export class Group implements Destination {
   fail(slot: Slot, cause: Cause, now?: number): void {
     const { queues } = this.components.broker
     const { attempts, backoffMs } = this.settings
-    const { primary, claim, alone } = this.claims.cancel(slot, 'retry')
+    this.prefetcher.narrowWindow(slot)
+    const { primary, claim } = this.claims.cancel(slot)
     const earlier = claim.attempts ?? 0
     if (earlier + 1 >= attempts)
       return this.parkedById.add(claim.id, queues.park(primary.inbox, claim, this.parked, cause))
-    queues.retry(primary.inbox, claim, slot.slotQueue, true, alone)
+    queues.retry(primary.inbox, claim, slot.slotQueue, true)
     if (now === undefined || backoffMs === 0) return
     this.claims.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, MAX_BACKOFF_MS)))
   }
@@ -164,7 +166,8 @@ export class Group implements Destination {
    * Ends the slot's claim without counting an attempt, because the message was not at fault. The slot pauses briefly.
    */
   postpone(slot: Slot, now: number): void {
-    this.claims.giveBack(slot, 'retry')
+    this.prefetcher.narrowWindow(slot)
+    this.claims.giveBack(slot)
     this.claims.setDue(slot, now + POSTPONED_MS)
   }
 
@@ -261,7 +264,7 @@ export class Group implements Destination {
    * claimed alone, loses an attempt in this way.
    */
   private onPrimaryLost(slot: Slot, cause: string): void {
-    if (this.prefetcher.isPipelined(slot) && slot.claim?.alone !== 'suspect') this.claims.giveBack(slot, 'suspect')
+    if (this.prefetcher.isPipelined(slot) && !slot.claim?.suspect) this.claims.giveBack(slot, true)
     else this.fail(slot, { cause })
   }
 }

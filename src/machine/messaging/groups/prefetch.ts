@@ -65,6 +65,19 @@ export class Prefetcher {
     }
   }
 
+  /**
+   * Limits the slot to one claim after a failure. A failure gives back every claim behind it, so with a full window each
+   * failing message would move and deliver up to `prefetch` others. The window regains one claim with each commit, so a
+   * further failure gives back no more claims than have committed since this one.
+   */
+  narrowWindow(slot: Slot): void {
+    if (this.isPipelined(slot)) this.setWindow(slot, 1)
+  }
+
+  widenWindow(slot: Slot): void {
+    if (slot.row.window !== undefined) this.setWindow(slot, slot.row.window + 1)
+  }
+
   /** Returns the claim that follows an ended one, if there is any. It no longer counts as a claim ahead. */
   takeNext(slot: Slot, { inbox }: Instance, ended: QueueItem): QueueItem | undefined {
     const next = slot.aheadCount > 0 ? inbox.above(ended.position) : undefined
@@ -76,9 +89,9 @@ export class Prefetcher {
    * Returns the claims behind one that has ended without a result to the slot's queue, since their results would rest
    * on a state that never committed. None of them loses an attempt.
    */
-  cancelBehind(slot: Slot, primary: Instance, ended: QueueItem, alone?: 'suspect'): void {
+  cancelBehind(slot: Slot, primary: Instance, ended: QueueItem, suspect?: true): void {
     for (let claim; (claim = this.takeNext(slot, primary, ended));)
-      this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false, alone)
+      this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false, suspect)
   }
 
   /**
@@ -87,9 +100,14 @@ export class Prefetcher {
    */
   mustWait(item: QueueItem, { row }: Instance): boolean {
     return (
-      item.alone === 'suspect' &&
-      this.group.slots.some(({ claim, primary }) => claim?.alone === 'suspect' && primary?.row.lease === row.lease)
+      item.suspect === true &&
+      this.group.slots.some(({ claim, primary }) => claim?.suspect && primary?.row.lease === row.lease)
     )
+  }
+
+  private setWindow({ row }: Slot, window: number): void {
+    row.window = window < prefetchOf(this.group.row.settings) ? window : undefined
+    this.components.slots.save(row)
   }
 
   private maxClaimsOf({ primary }: Slot): number {
@@ -99,9 +117,9 @@ export class Prefetcher {
   }
 
   private hasRoomFor(slot: Slot, item: QueueItem | undefined): boolean {
-    if (!item || item.alone || !slot.claim || slot.claim.alone) return false
+    if (!item || item.suspect || !slot.claim || slot.claim.suspect) return false
     return (
-      claimCountOf(slot) < this.maxClaimsOf(slot) &&
+      claimCountOf(slot) < Math.min(this.maxClaimsOf(slot), slot.row.window ?? Infinity) &&
       slot.aheadLength + this.lengthOf(item) <= LIMITS.prefetchLength &&
       // A primary at the DR site hands its slot back only once it has no claim.
       !(slot.primary?.row.site === 'dr' && this.group.assignment.activeSite === 'main')

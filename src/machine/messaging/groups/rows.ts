@@ -18,6 +18,8 @@ export interface SlotRow {
   used: number
   /** The log time at which the slot's claim times out or, if it has no claim, at which its pause ends. */
   due: number | null
+  /** The most claims that the slot may have, while a recent failure keeps that below the group's `prefetch`. */
+  window?: number
 }
 
 export interface InstanceRow {
