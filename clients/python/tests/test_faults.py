@@ -197,6 +197,11 @@ class Leases(ClusterCase):
         self.assertFalse(asked.held)
         self.assertTrue(told.wait(PATIENCE))
 
+    def test_renewals_go_on_while_no_name_can_be_looked_up(self):
+        client = self.connect(f"localhost:{self.cluster.port}", ttl=2, discover=False)
+        with mock.patch("socket.getaddrinfo", side_effect=OSError), client.lock(self.name).hold() as grant:
+            self.assertFalse(grant.wait_lost(2.5))
+
     def test_a_holder_knows_of_its_loss_before_the_next_one_is_granted_and_then_gets_a_new_lease(self):
         client, proxy = self.connect_by_proxy(ttl=2)
         lock = client.lock(self.name)

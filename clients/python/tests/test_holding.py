@@ -5,7 +5,7 @@ import socket
 import time
 from datetime import timedelta
 
-from support import Background, ClusterCase, FalsyError, eventually
+from support import PATIENCE, Background, ClusterCase, FalsyError, eventually
 
 PROTOCOL = {
     "protocol": "stock",
@@ -124,6 +124,24 @@ class Holding(ClusterCase):
             with self.raises("CLOSED"):
                 call()
         self.assertEqual(self.cluster.count(self.lock, "holders"), 0)
+
+    def test_closing_tells_an_open_block_and_keeps_its_lock_until_it_ends(self):
+        client, rival = self.connect(ttl=2), self.connect().lock(self.name)
+        with self.raises("CLOSED"), client.lock(self.name).hold() as grant, client.lock("owned").hold(owner="me"):
+            client.close()
+            self.assertFalse(grant.held)
+            with self.raises("TIMEOUT"):
+                rival.acquire(timeout=2.5)
+        client._context.thread.thread.join(PATIENCE)
+        self.assertTrue(rival.try_acquire().release())
+        self.assertEqual(self.cluster.count("lock/owned", "holders"), 1)
+
+    def test_a_block_does_not_begin_under_a_lost_grant(self):
+        grant = self.connect(ttl=2).lock(self.name).acquire()
+        self.cluster.revoke(self.lock, grant.fence)
+        grant.wait_lost(PATIENCE)
+        with self.raises("REVOKED"), grant:
+            self.fail("the block has begun")
 
     def test_a_busy_thread_keeps_its_grant(self):
         with self.connect(ttl=2).lock(self.name).hold() as grant:

@@ -36,6 +36,9 @@ class Mistakes(ClusterCase):
         lock = self.connect().lock(self.name)
         with self.assertRaisesRegex(TypeError, r"needs hold\(\)"), lock:
             pass
+        # As a decorator of an async function, it would hold the lock only while the coroutine is made.
+        with self.assertWarns(RuntimeWarning):
+            self.assertFalse(callable(lock.hold()))
         with self.assertWarnsRegex(RuntimeWarning, "takes nothing") as caught:
             lock.hold()
         self.assertEqual(caught.filename, __file__)

@@ -57,6 +57,24 @@ threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
         self.finish_program(program)
         self.assertEqual(self.cluster.count(self.lock, "holders"), 1)
 
+    def test_a_block_that_outlasts_the_close_frees_its_lock_as_the_program_ends(self):
+        program = self.start("""
+def work(client):
+    try:
+        with client.lock(name).hold() as grant:
+            began.set()
+            closed.wait()
+    except petrel.PetrelError as error:
+        print(error.code)
+began, closed = threading.Event(), threading.Event()
+with connect() as client:
+    threading.Thread(target=work, args=(client,)).start()
+    began.wait()
+closed.set()
+""")
+        self.assertEqual(self.finish_program(program), "CLOSED\n")
+        self.assertEqual(self.cluster.count(self.lock, "holders"), 0)
+
     def test_a_thread_keeps_its_grant_after_the_main_thread_has_returned(self):
         program = self.start("""
 def work(client):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import queue
 import threading
+from unittest import mock
 
 from support import PATIENCE, Background, ClusterCase, FalsyError, eventually
 
@@ -108,6 +109,21 @@ class Workers(ClusterCase):
         proceed.set()
         client.lock(self.name).acquire(timeout=PATIENCE)
         self.assertEqual(run.result().status, "cancelled")
+
+    def test_an_interrupted_stop_gives_up_on_a_handler_whose_lock_outlasts_the_close(self):
+        client, tasks, proceed = self.connect(ttl="1h"), queue.Queue(), threading.Event()
+        handlers = {"step": lambda task: tasks.put(task) or proceed.wait(PATIENCE)}
+        self.start(client, {"step": {"uses": {"lock": self.name}}}, handlers)
+        task = tasks.get(timeout=PATIENCE)
+        second_interrupt = mock.patch("petrel._latch.Outcome.wait", side_effect=KeyboardInterrupt)
+        with self.assertRaises(KeyboardInterrupt), second_interrupt, self.worker:
+            pass
+        self.assertTrue(task.wait_lost(PATIENCE))
+        client.close()
+        rival = self.connect().lock(self.name)
+        self.assertIsNone(rival.try_acquire())
+        proceed.set()
+        rival.acquire(timeout=PATIENCE)
 
     def test_a_job_that_is_recalled_before_it_arrives_is_not_run(self):
         client, proxy = self.connect_by_proxy(ttl=2)

@@ -97,7 +97,13 @@ class Attempt:
         return await self._call(handler.prepare if isinstance(handler, Transaction) else handler, self.tenure)
 
     async def _call(self, function: Callable[[Any], object], tenure: Tenure) -> object:
-        return await self._worker.call_handler(function, self._task_type(tenure, self), tenure)
+        context = self._worker.context
+        if self._lease:
+            context.begin_use(tenure.lifetime)
+        try:
+            return await self._worker.call_handler(function, self._task_type(tenure, self), tenure)
+        finally:
+            context.end_use(tenure.lifetime)
 
     def _report_error(self, error: Exception) -> None:
         job = self.job

@@ -33,6 +33,7 @@ class Grant(GrantBase, BlockingGuard):
     abort = blocking(GrantBase._abort)
 
     def __enter__(self) -> Grant:
+        self._held.begin_block()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -105,7 +105,7 @@ class Sender:
     """Sends the calls of one event loop."""
 
     def __init__(self, settings: Settings, nodes: Nodes) -> None:
-        self.pool = ConnectionPool(settings)
+        self.pool = ConnectionPool(settings, nodes.addresses)
         self._settings = settings
         self._nodes = nodes
         self._authorization = {"Authorization": f"Bearer {settings.token}"} if settings.token else {}

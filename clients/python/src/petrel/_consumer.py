@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 from ._calls import Call
@@ -99,6 +99,15 @@ class Consumer(Resource):
             return self.context.known(None)
         return self.context.job(self.wind_down).detach()
 
+    @contextmanager
+    def ending_if_interrupted(self) -> Iterator[None]:
+        """Gives up on the handlers, as after a second Ctrl-C, so that `close` does not wait for them again."""
+        try:
+            yield
+        except BaseException:
+            self.context.thread.call(self.end, self._stopped())
+            raise
+
     def _discard(self) -> None:
         self.stop()
 
@@ -140,9 +149,8 @@ class Consumer(Resource):
 
     async def sign_off(self, lease: Lease, path: str, secret: str) -> None:
         """Ends a registration, for whatever reason. The lease may last, and work would still be sent to nobody."""
-        if not self.context.lifetime.reason:
-            with suppress(PetrelError):
-                await self.context.send_under(lease, lease.call("DELETE", path, secret=secret))
+        with suppress(PetrelError):
+            await self.context.send_under(lease, lease.call("DELETE", path, secret=secret))
 
     async def receive(self, lease: Lease, path: str, secret: str, cursor: int) -> Json:
         """Polls an inbox until it has something above the cursor."""
@@ -189,7 +197,8 @@ class BlockingHandle(ConsumerHandle[C]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop().wait()
+        with self._consumer.ending_if_interrupted():
+            self._stop().wait()
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """Waits until it has ended for good, and returns whether it has. If an error ended it, that is raised."""
@@ -203,7 +212,8 @@ class AsyncHandle(ConsumerHandle[C]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._stop().wait_async()
+        with self._consumer.ending_if_interrupted():
+            await self._stop().wait_async()
 
     async def wait(self, timeout: Duration | None = None) -> bool:
         """Waits until it has ended for good, and returns whether it has. If an error ended it, that is raised."""

@@ -62,6 +62,10 @@ class Context(Resource):
         self.consumers: set[Consumer] = set()
         #: The grants with an owner that their callers never got, by what was asked for.
         self.unclaimed: dict[bytes, Any] = {}
+        #: The lifetimes of the tenures under which a `with` block or a handler is running.
+        self._in_use: set[Lifetime] = set()
+        self._use_ended = asyncio.Event()
+        self._ends_lease = True
         self._unfinished = Unfinished()
         self._lease: Lease | None = None
         self._opening = asyncio.Lock()
@@ -177,32 +181,63 @@ class Context(Resource):
     def _discard(self) -> None:
         self.close()
 
-    def close(self, *, ends_lease: bool = True) -> Job[None]:
+    def begin_use(self, tenure: Lifetime) -> None:
+        """Notes that code runs under something held. Closing tells that code, but keeps the lease until it is over."""
+        self._in_use.add(tenure)
+        tenure.depend_on(self.lifetime)
+
+    def end_use(self, tenure: Lifetime) -> None:
+        self._in_use.discard(tenure)
+        if self.lifetime.reason:
+            self.thread.call(self._use_ended.set)
+
+    def close(self) -> Job[None]:
         if self.thread.is_inherited:
             return self.known(None)
-        return self._closing.set(self.job(lambda: self._close(ends_lease))).detach()
+        return self._closing.set(self.job(self._close)).detach()
 
-    async def _close(self, ends_lease: bool) -> None:
+    def close_at_exit(self, *, ends_lease: bool) -> Job[None]:
+        self._ends_lease = ends_lease
+        for tenure in self._in_use.copy():
+            self.end_use(tenure)
+        return self.close()
+
+    async def _close(self) -> None:
+        if stopping := [self.thread.spawn(consumer.wind_down()) for consumer in self.consumers]:
+            await asyncio.wait(stopping, timeout=_HANDLER_GRACE)
+        self.lifetime.end(client_closed())
+        for consumer in list(self.consumers):
+            consumer.end(client_closed())
+        with suppress(Overdue):
+            await bounded(self._flush(), until=now() + _CLOSE_GRACE)
+        # The caller cannot wait for running code, since it may be that code itself, or a signal handler above it.
+        if self._in_use:
+            self.thread.spawn(self._shut_down())
+        else:
+            await self._shut_down()
+
+    async def _shut_down(self) -> None:
         try:
-            if stopping := [self.thread.spawn(consumer.wind_down()) for consumer in self.consumers]:
-                await asyncio.wait(stopping, timeout=_HANDLER_GRACE)
-            self.lifetime.end(client_closed())
-            for consumer in list(self.consumers):
-                consumer.end(client_closed())
-            with suppress(Overdue):
-                await bounded(self._flush(), until=now() + _CLOSE_GRACE)
-            if (lease := self._lease) and lease.is_alive():
-                # Holders are told before the cluster can give their grants to anybody else.
-                lease.lifetime.end(client_closed())
-                if ends_lease:
-                    call = lease.call("DELETE", "/v1/leases/current", secret=lease.id)
-                    with suppress(Overdue, PetrelError):
-                        await bounded(self.sender.send(call), until=now() + _CLOSE_GRACE)
+            if lease := self._lease:
+                with suppress(Overdue, PetrelError):
+                    await self._end_lease(lease)
         finally:
             _open_contexts.discard(self)
             for thread, sender in ((self._renewal_thread, self._renewal_sender), (self.thread, self.sender)):
                 thread.call(sender.pool.close)
                 thread.stop()
+
+    async def _end_lease(self, lease: Lease) -> None:
+        while self._in_use and lease.is_alive():
+            await bounded(self._use_ended.wait(), lease.lifetime)
+            self._use_ended.clear()
+        if not lease.is_alive():
+            return
+        # Holders are told before the cluster can give their grants to anybody else.
+        lease.lifetime.end(client_closed())
+        if self._ends_lease:
+            call = lease.call("DELETE", "/v1/leases/current", secret=lease.id)
+            await bounded(self.sender.send(call), until=now() + _CLOSE_GRACE)
 
     async def _flush(self) -> None:
         # The requests that were waiting need two turns of the loop to notice the close and begin their withdrawals.
@@ -221,7 +256,7 @@ def _close_at_exit() -> None:
     others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
     loop_threads = [thread for thread in others if thread.name in ("petrel-calls", "petrel-renewals")]
     is_alone = all(thread in loop_threads or thread.name == "petrel-dns" for thread in others)
-    for closing in [context.close(ends_lease=is_alone) for context in list(_open_contexts)]:
+    for closing in [context.close_at_exit(ends_lease=is_alone) for context in list(_open_contexts)]:
         closing.wait()
     # The threads close their sockets last, and the interpreter would otherwise warn of those that are still open.
     for thread in loop_threads:

@@ -63,10 +63,20 @@ class HeldGrant:
         if self._context.thread.is_inherited:
             return self._context.known(False)
         self._lease.unwatch_recalls(self._request)
-        if self.is_done:
-            return self._context.known(True)
-        ending = self._ending.set(self._context.job(lambda: self._send_end("abort" if is_lost else how))).detach()
+        # The end of a closed client's lease ends its lost grants, and keeps those that have an owner.
+        if self.is_done or (is_lost and self._context.lifetime.reason):
+            ending = self._context.known(not is_lost)
+        else:
+            ending = self._ending.set(self._context.job(lambda: self._send_end("abort" if is_lost else how))).detach()
+        self._context.end_use(self.tenure.lifetime)
         return self._context.known(False) if is_lost else ending
+
+    def begin_block(self) -> None:
+        """Raises unless the grant is held, so that a `with` block does not begin without it."""
+        self._context.begin_use(self.tenure.lifetime)
+        if reason := self.tenure.reason:
+            self.end("abort")
+            raise copy_of(reason)
 
     def forget(self) -> None:
         """Drops a grant that the program has never seen, and whose request the caller withdraws or refreshes."""

@@ -9,6 +9,7 @@ import asyncio
 import ipaddress
 import socket
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -90,10 +91,10 @@ class Connection:
 class ConnectionPool:
     """The idle connections of one event loop. asyncio sets TCP_NODELAY on each."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, addresses: dict[str, list[str]]) -> None:
         self._tls = settings.tls
         self._idle: dict[Endpoint, list[Connection]] = {}
-        self._addresses: dict[str, list[str]] = {}
+        self._addresses = addresses
         self._lookups: dict[str, asyncio.Task[None]] = {}
         self._is_closed = False
 
@@ -140,9 +141,9 @@ class ConnectionPool:
     async def _connect(self, endpoint: Endpoint) -> Connection:
         failure = OSError(f"the name {endpoint.host} could not be resolved")
         addresses = await self._resolve(endpoint.host)
-        for address in list(addresses):
+        for address in addresses:
             # The address goes to the back until it has worked, so that a silent one is not always tried first.
-            addresses.sort(key=address.__eq__)
+            self._reorder(endpoint.host, address.__eq__)
             try:
                 streams = await asyncio.open_connection(
                     address, endpoint.port, ssl=self._tls, server_hostname=endpoint.host if self._tls else None
@@ -150,9 +151,13 @@ class ConnectionPool:
             except OSError as error:
                 failure = error
             else:
-                addresses.sort(key=address.__ne__)
+                self._reorder(endpoint.host, address.__ne__)
                 return Connection(endpoint, *streams)
         raise failure
+
+    def _reorder(self, host: str, goes_last: Callable[[str], bool]) -> None:
+        if addresses := self._addresses.get(host):
+            self._addresses[host] = sorted(addresses, key=goes_last)
 
     async def _resolve(self, host: str) -> list[str]:
         """Looks a name up again for each new connection, but waits for that only if no earlier answer is known."""

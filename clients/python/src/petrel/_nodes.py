@@ -18,6 +18,8 @@ class Nodes:
         self._problems: dict[Endpoint, str] = {}
         self.endpoints = settings.endpoints
         self.current = self.endpoints[0]
+        #: The addresses of each host. Renewals share them, so that a lookup which fails later does not cost the lease.
+        self.addresses: dict[str, list[str]] = {}
         #: Whether the latest attempt of any call has failed.
         self.is_failing = False
 

@@ -79,6 +79,7 @@ class Grant(GrantBase, AsyncGuard):
     abort = awaitable(GrantBase._abort)
 
     async def __aenter__(self) -> Grant:
+        self._held.begin_block()
         self._canceller = _CancelOnLoss(self)
         return self
 
