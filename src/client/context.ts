@@ -190,8 +190,8 @@ export class ClientContext {
   }
 
   /** Marks a call that may have to wait for time to pass, such as a request for a rate. */
-  trackWait<T>(call: Promise<T>, description: string): Promise<T> {
-    return this.options.virtualTime?.trackWait(call, description) ?? call
+  trackWait<T>(call: Promise<T>, description: string, runId?: string): Promise<T> {
+    return this.options.virtualTime?.trackWait(call, description, runId) ?? call
   }
 
   close(): Promise<void> {

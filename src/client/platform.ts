@@ -21,8 +21,11 @@ export interface VirtualTime {
   date(): number
   /** Calls a function of the program. The clock stands still until the function's promise has settled. */
   runHandler<T>(handler: () => T | Promise<T>): T | Promise<T>
-  /** Returns the result of a call that may need time to pass. The clock may jump while a handler awaits the call. */
-  trackWait<T>(call: Promise<T>, description: string): Promise<T>
+  /**
+   * Returns the result of a call that may need time to pass. The clock may jump while a handler awaits the call. `runId`
+   * names the run whose end the call waits for, if it does.
+   */
+  trackWait<T>(call: Promise<T>, description: string, runId?: string): Promise<T>
 }
 
 /**

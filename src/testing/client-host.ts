@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { Clock } from '../base/clock.js'
 import { callChains } from '../client/async-context.js'
+import type { Client } from '../client/client.js'
 import type { Socket, SocketEvents } from '../client/connection/dial.js'
 import { type KeeperThread, SharedLeaseTimes } from '../client/lease/keeper-link.js'
 import type { Platform, VirtualTime } from '../client/platform.js'
@@ -8,6 +9,7 @@ import { loadOpenTelemetry } from '../client/tracing/load-api.js'
 import type { Journal } from '../client/workflows/journal.js'
 import type { Activity } from './activity.js'
 import { type EventLoop, PollClock } from './event-loop.js'
+import { explainRun } from './explain-run.js'
 import type { Journals } from './memory-storage.js'
 import type { TestNode } from './node.js'
 import type { StuckCallWarning } from './stuck-call-warning.js'
@@ -25,6 +27,8 @@ export interface ClusterParts {
 /** The platform on which one real client runs against a test cluster. It stands for the client's process. */
 export class ClientHost implements Platform {
   isAlive = true
+  /** The client that runs on this host, once it has connected. */
+  client: Client | undefined
   readonly clock: Clock
   readonly virtualTime: VirtualTime
   readonly callChains = callChains
@@ -50,7 +54,8 @@ export class ClientHost implements Platform {
       date,
       runHandler: (handler) =>
         this.isAlive ? activity.runHandler(this, handler) : new Promise<never>(() => undefined),
-      trackWait: (call, description) => activity.trackWait(warning.watch(call, `${description} (${name})`)),
+      trackWait: (call, description, runId) =>
+        activity.trackWait(warning.watch(call, `${description} (${name})`, () => this.explainWait(runId))),
     }
   }
 
@@ -133,6 +138,11 @@ export class ClientHost implements Platform {
     if (this.isAlive) this.sockets.add(socket)
     toClient(() => events.opened())
     return socket
+  }
+
+  private async explainWait(runId: string | undefined): Promise<string[]> {
+    if (!this.isAlive) return [`${this.name} has crashed, so its calls never settle.`]
+    return this.client && runId !== undefined ? explainRun(this.client, runId) : []
   }
 
   /** The node hangs up on a client whose token has been revoked, and the client must dial again to learn why. */

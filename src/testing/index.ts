@@ -111,7 +111,7 @@ class Cluster implements TestCluster {
     const host = new ClientHost(this.parts, options.name ?? `client-${this.connecting.length + 1}`)
     const connecting = connectOn(host, { ...options, endpoints: [ENDPOINT] })
     this.connecting.push(connecting)
-    const client = await connecting
+    const client = (host.client = await connecting)
     this.hosts.add(host)
     this.clients.set(client, host)
     const close = client.close.bind(client)

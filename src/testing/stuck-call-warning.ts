@@ -3,13 +3,21 @@ import { clearTimeout, setTimeout } from './real-time.js'
 
 /** The warning comes well before the 5 s after which Jest and Vitest give a test up. */
 const WARN_AFTER_MS = 2000
+const MAX_CALLS_NAMED = 3
+const MAX_REASONS = 6
+
+interface WatchedCall {
+  description: string
+  /** Returns sentences that say what the call waits for, as far as that is known. */
+  explain(): Promise<string[]>
+}
 
 /**
- * Explains a test that hangs because it awaits a call for which time must pass. The call is not failed, because the test
+ * Explains a test that hangs because it awaits a call that cannot settle yet. The call is not failed, because the test
  * may have left it waiting on purpose while it does something slow.
  */
 export class StuckCallWarning {
-  private readonly calls = new Set<{ description: string }>()
+  private readonly calls = new Set<WatchedCall>()
   private timer: NodeJS.Timeout | undefined
   private isOver = false
 
@@ -18,8 +26,8 @@ export class StuckCallWarning {
     private readonly isAdvancing: () => boolean,
   ) {}
 
-  watch<T>(call: Promise<T>, description: string): Promise<T> {
-    const watched = { description }
+  watch<T>(call: Promise<T>, description: string, explain: WatchedCall['explain']): Promise<T> {
+    const watched = { description, explain }
     this.calls.add(watched)
     this.restart()
     return call.finally(() => {
@@ -34,7 +42,7 @@ export class StuckCallWarning {
    */
   restart(): void {
     clearTimeout(this.timer)
-    if (this.calls.size > 0 && !this.isOver) this.timer = setTimeout(() => this.warn(), WARN_AFTER_MS)
+    if (this.calls.size > 0 && !this.isOver) this.timer = setTimeout(() => void this.warn(), WARN_AFTER_MS)
   }
 
   stop(): void {
@@ -42,15 +50,21 @@ export class StuckCallWarning {
     clearTimeout(this.timer)
   }
 
-  private warn(): void {
+  private async warn(): Promise<void> {
     if (this.isAdvancing() || !this.loop.isIdle) return this.restart()
     this.isOver = true
-    const descriptions = [...new Set([...this.calls].map(({ description }) => description))]
+    const distinct = new Map([...this.calls].map((call) => [call.description, call]))
+    const calls = [...distinct.values()].slice(0, MAX_CALLS_NAMED)
+    // A client's token may not allow the reads that an explanation takes, and the warning is still of use without one.
+    const reasons = (await Promise.all(calls.map((call) => call.explain().catch(() => [])))).flat()
+    const subject = calls.map(({ description }) => description).join(' and ')
     console.warn(
-      `petrel/testing: ${descriptions.slice(0, 3).join(' and ')} has waited for ${WARN_AFTER_MS / 1000} s of real time. ` +
-        "A test cluster's clock stands still, so if the call needs time to pass, start it without await, then " +
-        'await cluster.advance(duration), and then await the call. The calls of a crashed client never settle. ' +
-        'If the test has ended, call cluster.close().',
+      [
+        `petrel/testing: ${subject} has waited for ${WARN_AFTER_MS / 1000} s of real time.`,
+        ...[...new Set(reasons)].slice(0, MAX_REASONS),
+        "A test cluster's clock stands still. If the call needs time to pass, start it without await, then await " +
+          'cluster.advance(duration), and then await the call. If the test has ended, call cluster.close().',
+      ].join('\n  '),
     )
   }
 }

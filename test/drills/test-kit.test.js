@@ -37,5 +37,21 @@ t.test('a cluster holds nothing open, and a program ends whether or not it has c
 t.test('a program that awaits a call for which time must pass is told so', async (t) => {
   const { status, stderr } = await runProgram(t, `${START} await run.result()`)
   t.equal(status, 13, 'Node ends the program for its unsettled await')
-  t.match(stderr, /the result of the run "r" \(client-1\) has waited .* cluster\.advance/)
+  t.match(stderr, /the result of the run "r" \(client-1\) has waited .*cluster\.advance/s)
+  t.match(stderr, 'The task "rest" of the run "r" sleeps until the clock advances.')
+})
+
+t.test('a program that awaits a run which time cannot help is told what holds the run up', async (t) => {
+  const stuck = `
+    await client.deployWorkflow({ workflow: 'inner', tasks: { broken: {} } })
+    const tasks = { misspelt: {}, hear: { waitFor: 'paid' }, nested: { run: 'inner' } }
+    await client.deployWorkflow({ workflow: 'outer', tasks })
+    await client.work({ broken: () => Promise.reject(new Error('a bug')) }, { onError: () => undefined })
+    const outer = await client.startRun('outer', { id: 'o' })
+    await cluster.advance('1d')
+    await outer.result()`
+  const { stderr } = await runProgram(t, START + stuck)
+  t.match(stderr, /The task "broken" of the run ".*" has an open incident: ".*a bug/)
+  t.match(stderr, 'The task "misspelt" of the run "o" waits for a worker')
+  t.match(stderr, 'The task "hear" of the run "o" waits for the signal "paid".')
 })

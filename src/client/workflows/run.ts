@@ -66,7 +66,7 @@ export class Run {
       )
     })
     return context
-      .trackWait(ended, `the result of the run ${quote(this.id)}`)
+      .trackWait(ended, `the result of the run ${quote(this.id)}`, this.id)
       .finally(() => undo.forEach((one) => one?.()))
   }
 
