@@ -1,15 +1,21 @@
 // Checks the arguments that a program passes to the library. Each check throws a `PetrelError` that names the argument.
-import { z } from 'zod'
 import { PetrelError, quote } from '../api/errors.js'
+import { LIMITS } from '../api/limits.js'
 import { nameSchema, sessionNameSchema } from '../api/protocol.js'
 import { validate } from '../api/validate.js'
 import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../base/duration.js'
 
-/** The schema is compiled because every request checks its names. */
-const compiledName = z.compile(nameSchema)
+function describeKind(value: unknown): string {
+  if (value === undefined || value === null) return String(value)
+  return Array.isArray(value) ? 'a list' : typeof value === 'object' ? 'an object' : `a ${typeof value}`
+}
 
 export function checkName(name: unknown, subject: string): string {
-  return validate(compiledName, name, subject)
+  // Every request checks its names, so a name that is plainly valid skips the schema.
+  if (typeof name === 'string' && name !== '' && name.length <= LIMITS.nameLength) return name
+  if (typeof name !== 'string')
+    throw new PetrelError('INVALID', `${subject}: expected a name as text, not ${describeKind(name)}`)
+  return validate(nameSchema, name, subject)
 }
 
 export function checkSession(name: unknown): string {
@@ -50,7 +56,7 @@ export function checkSignal(signal: unknown): AbortSignal | undefined {
  * ever.
  */
 export function checkOptions(options: unknown, known: string[], subject: string): void {
-  if (typeof options !== 'object' || options === null) {
+  if (typeof options !== 'object' || options === null || Array.isArray(options)) {
     throw new PetrelError('INVALID', `${subject}: expected an object of options (${known.join(', ')})`)
   }
   const unknown = Object.keys(options).find((key) => !known.includes(key))

@@ -19,6 +19,27 @@ t.test("a crashed client's grant passes on after exactly its TTL", async (t) => 
   t.same(release, {})
 })
 
+t.test('a client that crashes in the middle of a long advance loses its grant after its TTL', async (t) => {
+  const { cluster, client } = await startKit(t)
+  const holder = await cluster.connect({ ttl: '30s' })
+  await holder.lock('a').acquire()
+  await client.deployWorkflow({ workflow: 'w', tasks: { rest: { sleep: '1d' }, kill: { after: 'rest' } } })
+  await client.work({ kill: () => cluster.crash(holder) })
+  await client.startRun('w')
+  const began = cluster.now()
+  const grantedAt = client.lock('a').run(cluster.now)
+  await cluster.advance('90d')
+  t.equal((await grantedAt) - began, 86_400_000 + 30_000)
+})
+
+t.test('a name or options of the wrong kind are refused in plain words', async (t) => {
+  const { cluster, client } = await startKit(t)
+  await t.rejects(client.lock(['a', 'b']).acquire(), { message: 'lock: expected a name as text, not a list' })
+  await t.rejects(client.lock(42).acquire(), { message: 'lock: expected a name as text, not a number' })
+  await t.rejects(client.lock('').acquire(), { message: 'lock: a name cannot be empty' })
+  await t.rejects(cluster.connect(['127.0.0.1:7401']), { message: /^connect: expected an object of options/ })
+})
+
 t.test("a crashed worker's task goes to another worker, or is recovered from its journal", async (t) => {
   for (const [journal, startsAt] of [
     [undefined, 10_000],

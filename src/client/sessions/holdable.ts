@@ -98,7 +98,10 @@ export class Holdable {
     return new Holdable(context, () => {
       const ours = list.filter((one) => one instanceof Holdable).filter((one) => one.#context === context)
       if (list.length === 0 || ours.length < list.length) {
-        throw new PetrelError('INVALID', 'all takes a list of one or more locks, semaphores or actions of this client')
+        throw new PetrelError(
+          'INVALID',
+          'all takes a list of one or more locks, semaphores, rates or actions of this client',
+        )
       }
       const sources = ours.flatMap((one) => one.#sources())
       if (sources.length <= LIMITS.targets) return sources
