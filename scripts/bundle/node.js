@@ -1,10 +1,8 @@
 // What all the bundles for Node have in common. They are made from the compiler's output in dist/src.
 import { readFileSync } from 'node:fs'
-import { builtinModules } from 'node:module'
 import { build } from 'rolldown'
-import { esmExternalRequirePlugin } from 'rolldown/plugins'
+import { builtInsWithoutImport } from './built-ins.js'
 
-const BUILT_IN = [/^node:/, ...builtinModules]
 /** These keep `ws` from looking for its optional native add-ons. */
 const NO_ADDONS = { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' }
 
@@ -23,13 +21,11 @@ const toAscii = (code) =>
 
 /** Returns one file, `name`, that holds the module `input` and everything that it imports. */
 export async function bundleForNode(input, name, { format, minify = 'dce-only', inject, external = [], plugins = [] }) {
-  // `ws` calls `require`, which an ES module lacks. The plugin turns those calls into imports.
-  const requireAsImport = format === 'esm' ? [esmExternalRequirePlugin({ external: BUILT_IN })] : []
   const result = await build({
     input,
     platform: 'node',
     external,
-    plugins: [...plugins, ...requireAsImport],
+    plugins: format === 'esm' ? [...plugins, builtInsWithoutImport] : plugins,
     transform: { define: NO_ADDONS, inject },
     onLog(level, log) {
       if (level === 'warn') throw new Error(`${name}: ${log.message}`)

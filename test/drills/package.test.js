@@ -138,7 +138,10 @@ t.test('a minified bundle keeps its grant while its event loop is blocked', asyn
     const keeps = async (bundle) => t.equal(await run(t, folder, NODE, bundle, bundle), 'kept\n', join(folder, bundle))
     await Promise.all(BUNDLES.map(keeps))
   }
-  t.equal(await run(t, folders[0], NODE, BUNDLES[0], 'control', '0'), 'lost\n', 'without the thread, the grant is lost')
+  const stall = (...args) => run(t, folders[0], NODE, BUNDLES[0], ...args)
+  const [withoutThread, withLongTtl] = await Promise.all([stall('control', '0'), stall('long', '60s', '10')])
+  t.equal(withoutThread, 'lost\n', 'without the thread, the grant is lost')
+  t.equal(withLongTtl, 'kept\n', 'with a long TTL, the thread loads its network code during the stall')
 })
 
 t.test('a bundle for a page gets the browser build', async (t) => {

@@ -1,41 +1,19 @@
-// The entry point of the keeper thread, which runs a `LeaseKeeper` for each lease. The first `connect` waits for this
-// thread to start, so it imports as little as it can.
-import type { LookupAddress } from 'node:dns'
-import { type MessagePort, parentPort } from 'node:worker_threads'
-import { rememberAnswer } from '../../base/resolver.js'
-import { setDefaultAuthorities } from '../authorities.js'
-import { dialWebSocket } from '../connection/websocket.js'
-import { hostClock } from '../host-clock.js'
-import { LeaseKeeper } from './keeper.js'
-import type { KeepAliveConfig } from './keeper-link.js'
+// The entry point of the keeper thread. The first `connect` waits for the thread to report that it has started.
+import { parentPort } from 'node:worker_threads'
+import type { Posted } from './keeper-host.js'
+import { leaseTiming } from './timing.js'
 
-type Posted =
-  | { config: KeepAliveConfig; port: MessagePort; rejectUnauthorized: string | undefined }
-  | { host: string; addresses: LookupAddress[] }
-  | { authorities: string[] }
+/** The thread loads its network code after this delay, so that a program that ends sooner does not pay for it. */
+const LOAD_AFTER_MS = 1000
 
-let hasWarned = false
+/** Whether the message is about a lease that may need its keeper during the delay, or soon after it. */
+const isUrgent = (posted: Posted): boolean =>
+  'config' in posted && leaseTiming(posted.config.ttlMs).overdueMs < 3 * LOAD_AFTER_MS
 
-/**
- * Asks the main thread to emit a warning, so that the program's listeners get it. One warning is enough for all leases.
- */
-function cannotConnect(problem: string): void {
-  if (!hasWarned) parentPort?.postMessage(problem)
-  hasWarned = true
-}
+const host = new Promise<void>((load) => {
+  setTimeout(load, LOAD_AFTER_MS)
+  parentPort?.on('message', (posted: Posted) => isUrgent(posted) && load())
+}).then(() => import('./keeper-host.js'))
 
-parentPort?.on('message', (posted: Posted) => {
-  if ('host' in posted) return rememberAnswer(posted.host, posted.addresses)
-  if ('authorities' in posted) return setDefaultAuthorities(posted.authorities)
-  const { config, port, rejectUnauthorized = '1' } = posted
-  // Node reads this variable at each connection, from the environment of the thread that connects.
-  process.env.NODE_TLS_REJECT_UNAUTHORIZED = rejectUnauthorized
-  const keeper = new LeaseKeeper(config, {
-    clock: hostClock,
-    dial: dialWebSocket,
-    forwardRecall: (recall) => port.postMessage(recall),
-    cannotConnect,
-  })
-  port.on('close', () => keeper.stop())
-})
+parentPort?.on('message', (posted: Posted) => void host.then(({ handle }) => handle(posted)))
 parentPort?.postMessage(undefined)
