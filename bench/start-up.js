@@ -31,6 +31,12 @@ const COMMANDS = {
   'petrel-client, require': program('b.cjs', `const { connect } = require('petrel-client')\n${TAKE_A_LOCK}`),
   'petrel, import': program('c.mjs', `import { connect } from 'petrel'\n${TAKE_A_LOCK}`),
   'petrel exec': [...PETREL, 'exec', '--lock', 'a', '--', 'true'],
+  // These two have none of Petrel's code. They show what the renewal thread and the guard of `exec` cost at the least.
+  'an empty thread': program('thread.cjs', "new (require('node:worker_threads').Worker)('./bare.cjs')"),
+  'a second Node with an empty thread': program(
+    'guard.cjs',
+    "require('node:child_process').spawn(process.execPath, ['thread.cjs'])",
+  ),
 }
 
 /** Returns the processor time of this process's children that have ended, with their threads and their own children. */

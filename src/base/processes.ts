@@ -33,8 +33,9 @@ interface Stat {
 /** Reads the /proc statistics of a process, or of one of its threads. Returns undefined if they cannot be read. */
 export function statOf(pid: number, thread?: number): Stat | undefined {
   try {
+    // `exec` reads this file for every process, and Node reads a file several times faster as UTF-8 than otherwise.
+    const stat = readFileSync(`/proc/${pid}${thread === undefined ? '' : `/task/${thread}`}/stat`, 'utf8')
     // The command name may contain any character, so the fields are counted from the bracket that closes it.
-    const stat = readFileSync(`/proc/${pid}${thread === undefined ? '' : `/task/${thread}`}/stat`, 'latin1')
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
     const cpuMs = (Number(fields[11]) + Number(fields[12])) * MS_PER_TICK
     return { state: fields[0], parent: Number(fields[1]), session: Number(fields[3]), startTicks: fields[19], cpuMs }

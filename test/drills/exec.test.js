@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs'
 import t from 'tap'
+import { PETREL } from '#chaos/process/child.js'
 import { JOBS } from '../support/jobs.js'
-import { clientOf, petrelFor, startCluster } from '../support/real.js'
+import { clientOf, petrelFor, spawnFor, startCluster } from '../support/real.js'
 import { untilWaiting } from '../support/waits.js'
 
 const cluster = await startCluster(t, { size: 1 })
@@ -133,4 +134,17 @@ t.test("--read and --write are the two sides of the library's readers-writer loc
   await client.rwLock('shared').read.acquire()
   const statusWith = async (flags) => (await exec(flags, 'true').result()).status
   t.same([await statusWith('--read shared'), await statusWith('--write shared --timeout 3s')], [0, 124])
+})
+
+t.test("V8 accepts the build's bytecode, and exec also runs under flags with which it does not", async (t) => {
+  const check = `
+    const { BYTECODE_FILE, compile } = require('./dist/bundles/exec/loader.js')
+    const read = (name) => fs.readFileSync('dist/bundles/exec/' + name)
+    console.log(compile(String(read('run.js')), 'run.js', read(BYTECODE_FILE)).cachedDataRejected)`
+  const [node, main] = PETREL
+  const printedBy = async (...args) => (await spawnFor(t, [node, ...args]).result()).stdout
+  t.equal(await printedBy('--eval', check), 'false\n')
+  t.equal(await printedBy('--no-opt', '--eval', check), 'true\n')
+  const flags = ['--endpoints', cluster.endpoints.join(), '--lock', 'flags']
+  t.equal(await printedBy('--no-opt', main, 'exec', ...flags, '--', 'echo', 'ran'), 'ran\n')
 })

@@ -19,7 +19,7 @@ import { statusAfter, stopSignal } from '../../signals.js'
 import { checkHoldFlags, findActions, holdableOf, type HoldFlags, queueOptionsOf } from './hold-flags.js'
 import { reportParked } from './report-parked.js'
 import { type Outcome, runSupervised } from './run-supervised.js'
-import { SpareSupervisor } from './start-supervisor.js'
+import { discardSpareSupervisor, startSpareSupervisor } from './start-supervisor.js'
 
 const EXIT = { superseded: 123, timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
 const EXIT_OF_WAIT: Partial<Record<ErrorCode, number>> = {
@@ -98,7 +98,7 @@ function exec(command: string, args: string[], flags: ExecFlags): Promise<number
   const { timeout, label, adopt } = flags
   const timeoutMs = timeout === undefined ? Infinity : checkDuration(timeout, 'timeout')
   const retryFor = Math.min(Math.max(timeoutMs, MIN_RETRY_FOR_MS), DEFAULT_RETRY_FOR_MS)
-  const spare = new SpareSupervisor()
+  startSpareSupervisor()
   return withClient({ ...flags, retryFor, clientName: flags.name }, async (client) => {
     const actions = await findActions(client, flags)
     // Until this point nothing is held or requested, so a signal may simply end the process.
@@ -126,16 +126,16 @@ function exec(command: string, args: string[], flags: ExecFlags): Promise<number
     }
     const outcome = signal.aborted
       ? { started: false, status: statusAfter(signal.reason as NodeJS.Signals) }
-      : await run(spare, command, args, grant)
+      : await run(command, args, grant)
     const { status, returned } = await endGrant(grant, outcome)
     if (status !== 0 || !returned) await reportParked(client, { fence: grant.fence, actions, returned }, flags)
     return status
-  }).finally(() => spare.discard())
+  }).finally(discardSpareSupervisor)
 }
 
-async function run(spare: SpareSupervisor, command: string, args: string[], grant: HeldGrant): Promise<Outcome> {
+async function run(command: string, args: string[], grant: HeldGrant): Promise<Outcome> {
   try {
-    return await runSupervised(spare, grant, command, args)
+    return await runSupervised(grant, command, args)
   } catch (error) {
     const missing = (error as NodeJS.ErrnoException).code === 'ENOENT'
     printError(`cannot run ${quote(command)}: ${missing ? 'no such command' : messageOf(error)}`)

@@ -4,7 +4,7 @@ import type { HeldGrant } from '../../../client/sessions/grant.js'
 import { printError } from '../../output.js'
 import { statusAfter } from '../../signals.js'
 import { killSession, sessionEnds } from './process-session.js'
-import type { SpareSupervisor } from './start-supervisor.js'
+import { takeSupervisor } from './start-supervisor.js'
 import { type SupervisorCommand, type SupervisorReport, STOP_SIGNALS } from './supervisor-messages.js'
 
 const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
@@ -25,14 +25,9 @@ export interface Outcome {
  * Runs a command in the POSIX session of a new guard process, and throws if the command cannot be run. No process of
  * that session outlives the command, the grant, the guard or this process.
  */
-export async function runSupervised(
-  spare: SpareSupervisor,
-  grant: HeldGrant,
-  command: string,
-  args: string[],
-): Promise<Outcome> {
+export async function runSupervised(grant: HeldGrant, command: string, args: string[]): Promise<Outcome> {
   if (grant.signal.aborted) return { started: false }
-  const { child: supervisor, ready, closed } = spare.take()
+  const { child: supervisor, ready, closed } = takeSupervisor()
   if (supervisor.pid === undefined) throw await closed.catch((error: unknown) => error)
   const send = (message: SupervisorCommand): void => {
     // The guard is resumed in case someone has stopped it, since it could then neither pass on signals nor report the

@@ -28,24 +28,29 @@ function startSupervisor(): Supervisor {
   return { child, closed, ready: new Promise((resolve) => child.once('message', () => resolve())) }
 }
 
-/** A guard that starts while `exec` connects and asks for its grant. It runs nothing until it is given a command. */
-export class SpareSupervisor {
-  private spare: Supervisor | undefined = startSupervisor()
-  private readonly timer = setTimeout(() => this.discard(), KEEP_UNUSED_MS)
+/** A guard that starts while `exec` loads, connects and asks for its grant. It runs nothing until it gets a command. */
+let spare: Supervisor | undefined
+let discardTimer: NodeJS.Timeout | undefined
 
-  /** Returns the spare guard if it is still there, and otherwise a new one. */
-  take(): Supervisor {
-    const { spare } = this
-    if (spare?.child.pid === undefined || !spare.child.connected) return startSupervisor()
-    this.spare = undefined
-    return spare
-  }
+/** Starts the spare guard, unless there is one. */
+export function startSpareSupervisor(): void {
+  if (spare) return
+  spare = startSupervisor()
+  discardTimer = setTimeout(discardSpareSupervisor, KEEP_UNUSED_MS)
+}
 
-  /** Ends the spare guard, unless it has been taken. */
-  discard(): void {
-    clearTimeout(this.timer)
-    // A guard that could not be started has no process to signal.
-    if (this.spare?.child.pid !== undefined) this.spare.child.kill('SIGKILL')
-    this.spare = undefined
-  }
+/** Returns the spare guard if it is still there, and otherwise a new one. */
+export function takeSupervisor(): Supervisor {
+  const taken = spare
+  if (taken?.child.pid === undefined || !taken.child.connected) return startSupervisor()
+  spare = undefined
+  return taken
+}
+
+/** Ends the spare guard, unless it has been taken. */
+export function discardSpareSupervisor(): void {
+  clearTimeout(discardTimer)
+  // A guard that could not be started has no process to signal.
+  if (spare?.child.pid !== undefined) spare.child.kill('SIGKILL')
+  spare = undefined
 }
