@@ -91,8 +91,8 @@ class MinimalClient {
       while (answer.status === 'waiting') {
         answer = await this.call('GET /v1/requests/current?wait=10s', undefined, { secret, waitMs: 10_000 })
       }
-      const age = flaw === 'no-late-check' ? 0 : now() - askedAt - answer.waitedMs
-      if (!body.rate || !(answer.late || age > LATE_SHARE * body.per)) return answer
+      const isLate = answer.late || now() - askedAt - answer.waitedMs > LATE_SHARE * body.per
+      if (!body.rate || !isLate || flaw === 'no-late-check') return answer
       askedAt = now()
       answer = await this.call('POST /v1/requests/current/refresh', { fence: answer.fence }, { secret })
     }
