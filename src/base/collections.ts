@@ -14,7 +14,8 @@ export function compareText(a: string, b: string): number {
 }
 
 export function isEmpty(record: object): boolean {
-  return Object.keys(record).length === 0
+  for (const key in record) if (Object.hasOwn(record, key)) return false
+  return true
 }
 
 /** Returns a copy of the object without one of its keys. */

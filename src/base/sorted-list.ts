@@ -33,21 +33,28 @@ export class SortedList<T> {
 
   add(item: T): void {
     if (this.size++ === 0) return void (this.chunks = [[item]])
-    const [at, index] = this.locate((other) => this.compare(other, item) < 0)
+    const at = this.chunkFor(item)
     const chunk = this.chunks[at] as T[]
-    if (index === chunk.length) chunk.push(item)
-    else chunk.splice(index, 0, item)
+    if (this.compare(chunk[chunk.length - 1] as T, item) < 0) chunk.push(item)
+    else chunk.splice(this.indexIn(chunk, item), 0, item)
     if (chunk.length > CHUNK_LENGTH) this.chunks.splice(at + 1, 0, chunk.splice(CHUNK_LENGTH / 2))
   }
 
   /** Removes the item, if it is in the list. */
   delete(item: T): void {
-    const [at, index] = this.locate((other) => this.compare(other, item) < 0)
+    const at = this.chunkFor(item)
     const chunk = this.chunks[at]
-    if (chunk?.[index] !== item) return
+    if (!chunk) return
+    const index = this.indexIn(chunk, item)
+    if (chunk[index] !== item) return
     this.size--
     if (chunk.length === 1) this.chunks.splice(at, 1)
     else chunk.splice(index, 1)
+  }
+
+  /** Calls `visit` with the items in order, until it returns false. The list must not change meanwhile. */
+  visitWhile(visit: (item: T) => boolean): void {
+    for (const chunk of this.chunks) for (const item of chunk) if (!visit(item)) return
   }
 
   /** Adds the item for a `change` of 1, and deletes it for -1. */
@@ -78,6 +85,16 @@ export class SortedList<T> {
 
   [Symbol.iterator](): Generator<T, undefined> {
     return this.from(() => false)
+  }
+
+  /** Returns the index of the chunk to which the item belongs. Most lists have a single chunk. */
+  private chunkFor(item: T): number {
+    const { chunks, compare } = this
+    return chunks.length <= 1 ? 0 : lowerBound(chunks.length - 1, (at) => compare(chunks[at]?.at(-1) as T, item) < 0)
+  }
+
+  private indexIn(chunk: T[], item: T): number {
+    return lowerBound(chunk.length, (index) => this.compare(chunk[index] as T, item) < 0)
   }
 
   /** Returns the chunk and index of the first item for which `isBefore` is false, or else the end of the last chunk. */

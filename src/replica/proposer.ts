@@ -75,7 +75,8 @@ export class Proposer {
   /**
    * Returns whether the leader holds the pending commands back, so that later ones can join their entry. An entry costs
    * the cluster far more than a command does. Commands wait in two cases, in which they lose little or nothing:
-   * - An earlier entry is still being committed. Each disk makes one write at a time, so they would wait for it anyway.
+   * - An earlier entry is still being committed. Each disk makes one write at a time, so on a fast network they would
+   *   wait for that entry anyway.
    * - All of them can wait, as a request for a lock that is held can. The release then takes the request along.
    */
   private gathers(nextDue: number, applied: number): boolean {

@@ -98,7 +98,8 @@ export class SessionTable {
 
   sessionsOf({ parts }: Request): Session[] {
     const sessions = parts.map(({ session }) => this.find(session))
-    return sessions.length === 1 ? sessions : [...new Set(sessions)]
+    const areDistinct = sessions.length === 1 || (sessions.length === 2 && sessions[0] !== sessions[1])
+    return areDistinct ? sessions : [...new Set(sessions)]
   }
 
   /** Creates a session from a user's protocol. Creating it again with the same definition does nothing. */
@@ -234,7 +235,10 @@ export class SessionTable {
     const { changed } = this
     this.changed = []
     for (const session of changed) session.isMarkedChanged = false
-    return changed.length > 1 ? changed.sort(byName) : changed
+    if (changed.length > 2) return changed.sort(byName)
+    // `sort` allocates a large work area however short the list is, and most operations change one session or two.
+    const [first, second] = changed
+    return first && second && byName(first, second) > 0 ? changed.reverse() : changed
   }
 
   /**

@@ -184,7 +184,15 @@ export class Session {
   }
 
   partsOf({ parts }: Request): RequestPart[] {
-    return parts.length === 1 && parts[0]?.session === this.name ? parts : parts.filter((p) => p.session === this.name)
+    const { name } = this
+    let own: RequestPart | undefined
+    for (const part of parts) {
+      if (part.session !== name) continue
+      if (own) return parts.filter(({ session }) => session === name)
+      own = part
+    }
+    // A session nearly always has one part, and `filter` would allocate room for 17.
+    return !own ? [] : parts.length === 1 ? parts : [own]
   }
 
   /** Returns the waiting requests in order of arrival. */
@@ -270,7 +278,8 @@ export class Session {
       if (!this.fairKeys.first) this.fairKeys = undefined
     }
     if (state === 'parked' || request.hold?.orphaned) return
-    const [groups, key] = state === 'held' ? [this.grantsBy, fence] : [this.waitsBy, request.arrival]
+    const groups = state === 'held' ? this.grantsBy : this.waitsBy
+    const key = state === 'held' ? fence : request.arrival
     for (const actor of this.actorsOf(request)) {
       if (change > 0) groups.addTo(actor, key, request)
       else groups.deleteFrom(actor, key)

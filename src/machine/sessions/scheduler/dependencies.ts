@@ -104,7 +104,9 @@ export class Dependencies {
    * round of granting, so that tokens which are freed and at once taken again cause no review.
    */
   affectedByMarkingOf(changed: Session): Session[] {
-    const all = [...(this.on.get(changed)?.enabled.values() ?? [])]
+    const assumed = this.on.get(changed)
+    if (!assumed) return []
+    const all = [...assumed.enabled.values()]
     return dependentsOf(all.filter((one) => one.kind === 'enabled' && one.demand.isEnabled() !== one.isEnabled))
   }
 }

@@ -238,7 +238,7 @@ export class Scheduler {
   }
 
   private checkPreemption(session: Session, exempt: Request | undefined): void {
-    if (this.victimsIn(session, exempt).size > 0) this.toPreempt.set(session, session)
+    if (queuesOf(session)?.preempting && this.victimsIn(session, exempt).size > 0) this.toPreempt.set(session, session)
     else this.toPreempt.delete(session)
   }
 

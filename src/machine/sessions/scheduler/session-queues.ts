@@ -23,6 +23,8 @@ const MIN_LOOK_AHEAD_PER_BUCKET = 4
 export class SessionQueues implements QueueSummary {
   /** The number of queues that name the session. */
   size = 0
+  /** The number of those queues whose demand in this session has `preempts`. */
+  preempting = 0
   readonly buckets = new SmallMap<string, ActionBucket<Waiter>>()
   /** The queues that held back other waiters in this session when it was last reviewed. Their patience is running. */
   holdingBack: Set<WaitQueue> | undefined
@@ -96,7 +98,7 @@ export class SessionQueues implements QueueSummary {
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) one.users++
     const key = bucketKeyOf(demand)
     const bucket = getOrAdd(this.buckets, key, () => new ActionBucket<Waiter>(key, demand.root, steps.length > 1))
-    if (demand.preempts.length > 0) bucket.preempting++
+    if (demand.preempts.length > 0) for (const counts of [this, bucket]) counts.preempting++
     this.size++
     this.session.hadQueues = true
     return { demand, bucket }
@@ -107,7 +109,7 @@ export class SessionQueues implements QueueSummary {
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) {
       if (--one.users === 0) this.demands.delete(one.key)
     }
-    if (demand.preempts.length > 0) bucket.preempting--
+    if (demand.preempts.length > 0) for (const counts of [this, bucket]) counts.preempting--
     if (bucket.heads.isEmpty) this.buckets.delete(bucket.key)
     if (--this.size === this.lookAhead) this.stoppedBeingCrowded = true
     if (this.size === 0) this.session.queues = undefined

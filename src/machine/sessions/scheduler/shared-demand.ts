@@ -13,8 +13,11 @@ export interface Sleeper {
   wake(): void
 }
 
-export const demandKeyOf = (steps: DemandStep[], edition: number): string =>
-  `${edition}:${steps.map(({ action, count }) => `${count} ${action.length} ${action}`).join()}`
+export function demandKeyOf(steps: DemandStep[], edition: number): string {
+  let key = `${edition}:`
+  for (const { action, count } of steps) key += `${count} ${action.length} ${action},`
+  return key
+}
 
 /**
  * Returns weaker steps, which are enabled whenever the given steps are: fewer actions, or a count that is rounded down.

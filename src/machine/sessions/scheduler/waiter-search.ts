@@ -107,7 +107,7 @@ export class WaiterSearch {
    * all.
    */
   private sleepEarly(leaf: Leaf, demand: SharedDemand): void {
-    this.sleepUntilEnabled(pathTo(leaf).find((branch) => branch.demand === demand) ?? leaf, demand)
+    this.sleepUntilEnabled(highestBranch(leaf, (branch) => branch.demand === demand) ?? leaf, demand)
   }
 
   private sleepUntilEnabled(node: TreeNode, demand: SharedDemand): void {
@@ -142,7 +142,7 @@ export class WaiterSearch {
   private holdBack(leaf: Leaf, blocker: Reservation, rules: ReservationRules): void {
     const { queue, priority, arrival } = leaf.first
     const { session } = blocker.demand
-    const branch = pathTo(leaf).find(({ demand }) => demand?.session === session && demand.canDisable(blocker))
+    const branch = highestBranch(leaf, ({ demand }) => demand?.session === session && demand.canDisable(blocker))
     const arrivedAfter = branch && branch.lowestPriority < priority ? branch.arrivedAfter : arrival - 1
     const passThrough = passThroughOf(blocker)
     if (arrivedAfter < passThrough) return this.reindex(queue, passThrough)
@@ -152,11 +152,11 @@ export class WaiterSearch {
   }
 }
 
-/** Returns the branches above a leaf, from the root down. */
-function pathTo({ parent }: Leaf): Branch[] {
-  const path: Branch[] = []
-  for (let branch: Branch | undefined = parent; branch; branch = branch.parent) path.unshift(branch)
-  return path
+/** Returns the branch above a leaf that is nearest to the root, among those that `fits` accepts. */
+function highestBranch({ parent }: Leaf, fits: (branch: Branch) => boolean): Branch | undefined {
+  let highest: Branch | undefined
+  for (let branch: Branch | undefined = parent; branch; branch = branch.parent) if (fits(branch)) highest = branch
+  return highest
 }
 
 /** Returns a demand on which the node can sleep, or undefined if the node is not short. */
