@@ -1,11 +1,16 @@
 // Sets the V8 flags with which a node serves.
-import { getHeapStatistics, setFlagsFromString } from 'node:v8'
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8'
 
 /**
  * How far the heap may grow past its live data before it is collected. V8 would allow four times the live data. A large
  * heap gets a smaller share, as near to `bytes` as the range allows.
  */
 const GROWTH = { mostPercent: 30, leastPercent: 10, bytes: 128 * 1024 * 1024 }
+/**
+ * The size at which V8's young generation stops growing. In a much smaller one, waiting requests outlive two collections
+ * and must then be collected with the whole heap. Later versions of Node would let it take well over 100 MiB.
+ */
+const YOUNG_GENERATION_BYTES = 16 * 1024 * 1024
 const GROWTH_CHECK_INTERVAL_MS = 1000
 
 const SERVING_FLAGS = [
@@ -13,14 +18,16 @@ const SERVING_FLAGS = [
   // that they would share.
   '--no-parallel-scavenge',
   `--heap-growing-percent=${GROWTH.mostPercent}`,
-  // Node 20 has one optimizing compiler, which by default waits until thousands of entries have been applied. Later
-  // versions of Node lack this flag.
-  ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=10000'] : []),
+  // Node 20 has only one optimizing compiler, which is slow, and by default waits until thousands of entries have been
+  // applied. With less inlining it finishes sooner, and its code serves as fast.
+  ...(process.versions.node.startsWith('20.')
+    ? ['--interrupt-budget=10000', '--max-inlined-bytecode-size-cumulative=200']
+    : []),
 ]
 
 /**
- * Keeps V8's young generation within the processor's cache. Call it before the node's modules are loaded, because
- * loading them would grow the generation.
+ * Keeps V8's young generation at its initial size until `tuneForServing`. Call it before the node's modules and its state
+ * are loaded, because loading them would grow the generation to its maximum.
  */
 export function keepYoungGenerationSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
@@ -46,4 +53,12 @@ export function limitGarbageInLargeHeap(): void {
  */
 export function tuneForServing(): void {
   for (const flag of SERVING_FLAGS) setFlagsFromString(flag)
+  // V8 accepts a maximum for the young generation only on the command line, so its growth is switched on and off.
+  let mayGrow = false
+  setInterval(() => {
+    const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')
+    const isSmall = (young?.space_size ?? Infinity) < YOUNG_GENERATION_BYTES
+    if (isSmall !== mayGrow) setFlagsFromString(`--semi-space-growth-factor=${isSmall ? 2 : 1}`)
+    mayGrow = isSmall
+  }, GROWTH_CHECK_INTERVAL_MS).unref()
 }

@@ -22,8 +22,12 @@ const MAX_PACED_HELLO_LENGTH = 1024
 const isBatch = (message: RequestMessage): message is Batch => message.type === 'batch'
 const isKeepalive = ({ type }: RequestMessage): boolean => type === 'renew' || type === 'ping'
 
-const operationsIn = (messages: RequestMessage[]): Operation[] =>
-  messages.flatMap((message) => (message.type === 'batch' ? message.operations : []))
+function operationsIn(messages: RequestMessage[]): Operation[] {
+  // This runs for every frame, and `flatMap` takes several times as long as the loops.
+  const all: Operation[] = []
+  for (const message of messages) if (isBatch(message)) for (const operation of message.operations) all.push(operation)
+  return all
+}
 
 /** Records that a batch will be proposed after all that the backlog has. */
 function noteLast(backlog: Backlog, { lease, seq, operations }: Batch): void {
