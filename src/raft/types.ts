@@ -166,7 +166,7 @@ export interface RaftSettings {
 
 export const DEFAULT_RAFT_SETTINGS: RaftSettings = {
   electionTimeoutMs: 300,
-  deferMs: 5,
+  deferMs: 20,
   maxAppendBytes: 256 * 1024,
   maxAppendsInFlight: 256,
   maxBytesInFlight: 2 * 1024 * 1024,
