@@ -10,7 +10,7 @@ export const adminOperations = [
   // Stores a token. Only the digest of its secret enters the log.
   defineOperation({
     type: 'create-token',
-    request: { name, digest: z.string().regex(/^[\da-f]{64}$/), scope: scopeSchema },
+    request: () => ({ name, digest: z.string().regex(/^[\da-f]{64}$/), scope: scopeSchema }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -20,7 +20,7 @@ export const adminOperations = [
   }),
   defineOperation({
     type: 'revoke-token',
-    request: { nameOrId: name },
+    request: () => ({ nameOrId: name }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -30,7 +30,7 @@ export const adminOperations = [
   }),
   defineOperation({
     type: 'set-limits',
-    request: { limits: limitChangesSchema },
+    request: () => ({ limits: limitChangesSchema }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -45,7 +45,7 @@ export const adminOperations = [
   // Raises the cluster version. A member whose program does not have that version stops at this entry.
   defineOperation({
     type: 'upgrade',
-    request: { version: z.int().min(1).max(CLUSTER_VERSION) },
+    request: () => ({ version: z.int().min(1).max(CLUSTER_VERSION) }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,

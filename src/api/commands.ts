@@ -2,28 +2,23 @@
 import { z } from 'zod'
 import type { MemberAct } from './admin-acts.js'
 import type { Call } from './calls.js'
+import { unionOf } from './define.js'
 import type { Failure } from './errors.js'
 import type { Spending } from './grant-age.js'
 import { clientNameSchema, ttlSchema } from './lease-operations.js'
 import { LIMITS } from './limits.js'
 import type { HeapReport } from './memory.js'
 import { counter } from './messaging.js'
-import { operationSchema } from './operations.js'
+import { BATCH_OPERATIONS } from './operations.js'
 import type { Reply } from './replies.js'
 import type { AdvanceSchedules } from './schedules.js'
 
 // Commands carry operations and events carry replies, so code that handles them can import all of these from here.
-export {
-  fieldsOf,
-  type Operation,
-  type OperationOf,
-  operationSchema,
-  type ReplyOf,
-  type ReplyOrFailure,
-  validateOperation,
-} from './operations.js'
+export { fieldsOf, type Operation, type OperationOf, type ReplyOf, type ReplyOrFailure } from './operations.js'
 export { OK, type Reply, type ReplyWith } from './replies.js'
 export type { EnrolmentId, Target } from './session-operations.js'
+
+export const operationSchema = unionOf(BATCH_OPERATIONS)
 
 /**
  * The commands that a WebSocket client may send. The answer to a command repeats its `tag`. `ack` is the lowest sequence

@@ -44,6 +44,23 @@ export interface OperationRules<Request> {
   history?: 'never' | 'if-changed'
 }
 
+/**
+ * Builds the schemas of a request at their first use. A client uses few of them, and building them all would slow
+ * its start.
+ */
+function schemasOf<Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: () => Fields) {
+  const request = once(fields)
+  return { request, schema: once(() => z.strictObject({ type: z.literal(type), ...request() })) }
+}
+
+function once<T>(create: () => T): () => T {
+  let value: T | undefined
+  return () => (value ??= create())
+}
+
+/** The request of a definition, or of any one of a union of definitions. */
+export type RequestOf<Definition extends { schema: () => z.ZodObject }> = z.infer<ReturnType<Definition['schema']>>
+
 /** Declares an operation. Its schema, permission check, version gate, handler type and reply type all follow from this. */
 export function defineOperation<
   Type extends string,
@@ -54,15 +71,15 @@ export function defineOperation<
   definition: OperationRules<Values<Fields>> & {
     /** The name of the operation in the log and in the client protocol. */
     type: Type
-    /** The schema of each field of the request. */
-    request: Fields
+    /** Returns the schema of each field of the request. */
+    request: () => Fields
     /** The statuses of the replies that the operation can get, apart from `failed`. See replies.ts. */
     reply: Status[]
     /** Whether the operation acts on behalf of a lease. The library always sends one, but an HTTP caller may not. */
     needsLease: NeedsLease
   },
 ) {
-  return { ...definition, schema: z.strictObject({ type: z.literal(definition.type), ...definition.request }) }
+  return { ...definition, ...schemasOf(definition.type, definition.request) }
 }
 
 /** States the type of a query's answer. A node builds the answer itself, so there is nothing to validate at run time. */
@@ -81,9 +98,9 @@ export interface QueryRules<Request> {
 
 /** Declares a query. Queries never enter the log, so they need neither a lease nor a cluster version. */
 export function defineQuery<Type extends string, Fields extends z.ZodRawShape, Answer>(
-  definition: QueryRules<Values<Fields>> & { type: Type; request: Fields; answer: { type?: Answer } },
+  definition: QueryRules<Values<Fields>> & { type: Type; request: () => Fields; answer: { type?: Answer } },
 ) {
-  return { ...definition, schema: z.strictObject({ type: z.literal(definition.type), ...definition.request }) }
+  return { ...definition, ...schemasOf(definition.type, definition.request) }
 }
 
 /** Maps the type of each of these queries to the type of its answer. */
@@ -92,7 +109,7 @@ export type AnswersOf<Definition extends { type: string; answer: { type?: unknow
 }
 
 /** The schema that accepts the request of any of these definitions. */
-export function unionOf<Definition extends { schema: z.ZodObject }>(definitions: readonly Definition[]) {
-  type Schema = Definition['schema']
-  return z.discriminatedUnion('type', definitions.map(({ schema }) => schema) as [Schema, ...Schema[]])
+export function unionOf<Definition extends { schema: () => z.ZodObject }>(definitions: readonly Definition[]) {
+  type Schema = ReturnType<Definition['schema']>
+  return z.discriminatedUnion('type', definitions.map(({ schema }) => schema()) as [Schema, ...Schema[]])
 }

@@ -2,18 +2,21 @@
 import { z } from 'zod'
 import { bestEffortMessageSchema } from './channels.js'
 import { commandSchemas, type LeaseEvent } from './commands.js'
+import { unionOf } from './define.js'
 import { type Failure, PetrelError } from './errors.js'
 import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
 import { type Delivery, fetchSchema } from './messaging.js'
 import { sessionNameSchema } from './protocol.js'
-import { type QueryResults, querySchema } from './queries.js'
+import { QUERIES, type QueryResults } from './queries.js'
 import type { PictureLists, SessionEvent, SessionPicture } from './pictures.js'
 import { parseJson, validate, type SizeLimits } from './validate.js'
 import type { MemberView } from './views/cluster.js'
 import { followSchema, type WorkflowNotification } from './workflow-watches.js'
 
 // Messages carry queries and their answers, so code that handles messages can import these from here.
-export { type PrepareQuery, type Query, type QueryResults, querySchema } from './queries.js'
+export type { PrepareQuery, Query, QueryResults } from './queries.js'
+
+export const querySchema = unionOf(QUERIES)
 
 const clientMessage = z.discriminatedUnion('type', [
   // `client` is a secret that the client makes up. It ties leases to their owner on any node.
@@ -95,7 +98,7 @@ const MAX_MESSAGES_PER_FRAME = 2048
 let compiledMessage: typeof clientMessage | undefined
 
 /**
- * Compiles the schema on first use. That takes tens of milliseconds, which clients that load this file must not pay.
+ * Compiles the schema on first use. That takes tens of milliseconds, which commands that only load this file must not pay.
  */
 export const compileClientMessage = (): typeof clientMessage => (compiledMessage ??= z.compile(clientMessage))
 

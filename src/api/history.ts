@@ -1,6 +1,6 @@
 // The records of what has happened in a cluster, and the query that reads them back from a node's history.
 import { z } from 'zod'
-import { answerOf, defineQuery } from './define.js'
+import { answerOf, defineQuery, type RequestOf } from './define.js'
 import { nameSchema, sessionNameSchema } from './protocol.js'
 import { anyToken, mustCover } from './scope-rules.js'
 
@@ -101,7 +101,7 @@ const time = z.int().min(0).max(8.64e15)
 
 export const historyQuery = defineQuery({
   type: 'history',
-  request: {
+  request: () => ({
     session: sessionNameSchema.optional(),
     client: z.string().min(1, "a client's name cannot be empty").max(2048).optional(),
     label: z.string().min(1, 'a label cannot be empty').max(2048).optional(),
@@ -111,10 +111,10 @@ export const historyQuery = defineQuery({
     until: time.optional(),
     before: historyIdSchema.optional(),
     limit: z.int().min(1).max(HISTORY_PAGE.most).optional(),
-  },
+  }),
   answer: answerOf<HistoryPage>(),
   scope: (scope, { session }) => (session === undefined ? anyToken() : mustCover(scope, session)),
   consistency: 'linearizable',
 })
 
-export type HistoryQuery = z.infer<typeof historyQuery.schema>
+export type HistoryQuery = RequestOf<typeof historyQuery>

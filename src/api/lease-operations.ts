@@ -17,7 +17,7 @@ export const leaseOperations = [
   // Does nothing. A client sends this in place of an abandoned operation, so that its sequence has no gap.
   defineOperation({
     type: 'skip',
-    request: {},
+    request: () => ({}),
     reply: ['ok'],
     scope: anyToken,
     needsLease: false,
@@ -30,7 +30,7 @@ export const leaseOperations = [
   // operation reach several nodes, the first in the log then decides, as it does for any other operation.
   defineOperation({
     type: 'refuse',
-    request: { reason: z.string().max(MAX_REASON_LENGTH) },
+    request: () => ({ reason: z.string().max(MAX_REASON_LENGTH) }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -44,7 +44,7 @@ export const leaseOperations = [
 export const httpLeaseOperations = [
   defineOperation({
     type: 'open',
-    request: { ttl: ttlSchema, name: clientNameSchema.optional() },
+    request: () => ({ ttl: ttlSchema, name: clientNameSchema.optional() }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -55,7 +55,7 @@ export const httpLeaseOperations = [
   }),
   defineOperation({
     type: 'close',
-    request: {},
+    request: () => ({}),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,

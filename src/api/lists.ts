@@ -1,6 +1,6 @@
 // The queries whose answers can grow without bound, and the pages in which those answers are read.
 import { z } from 'zod'
-import { answerOf, type AnswersOf, defineQuery, unionOf } from './define.js'
+import { answerOf, type AnswersOf, defineQuery, type RequestOf, unionOf } from './define.js'
 import { LIMITS } from './limits.js'
 import { counter, type EncodedBody } from './messaging.js'
 import { nameSchema as name, sessionNameSchema } from './protocol.js'
@@ -39,66 +39,66 @@ export const listQueries = [
   // Lists sessions by name: the first `limit` whose names come after `after` and contain the text `contains`.
   defineQuery({
     type: 'sessions',
-    request: {
+    request: () => ({
       contains: z.string().max(LIMITS.nameLength).optional(),
       search: usageFields.search,
       after: sessionNameSchema.optional(),
       limit: z.int().min(1).optional(),
-    },
+    }),
     answer: answerOf<SessionSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'waits',
-    request: {
+    request: () => ({
       label: z.string().max(LIMITS.nameLength).optional(),
       session: sessionNameSchema.optional(),
       // All waits of these leases are listed too, whatever their labels and sessions.
       alsoLeases: z.array(z.int()).max(PAGE_LIMITS.items).optional(),
-    },
+    }),
     answer: answerOf<WaitView[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'session',
-    request: { name: sessionNameSchema },
+    request: () => ({ name: sessionNameSchema }),
     answer: answerOf<SessionView>(),
     scope: (scope, { name }) => mustCover(scope, name),
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'quotas',
-    request: {},
+    request: () => ({}),
     answer: answerOf<QuotaView[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'channels',
-    request: { session: name },
+    request: () => ({ session: name }),
     answer: answerOf<ChannelView[]>(),
     scope: (scope, { session }) => mustCover(scope, session),
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'groups',
-    request: {},
+    request: () => ({}),
     answer: answerOf<GroupSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'group',
-    request: { name },
+    request: () => ({ name }),
     answer: answerOf<GroupView<string>>(),
     scope: (scope, { name }) => mustCover(scope, name),
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'parked',
-    request: { group: name, after: counter },
+    request: () => ({ group: name, after: counter }),
     answer: answerOf<ParkedOnWire[]>(),
     scope: (scope, { group }) => mustCover(scope, group),
     consistency: 'linearizable',
@@ -106,35 +106,35 @@ export const listQueries = [
   // Lists the parts of one parked message's body, which may be too long for a single page.
   defineQuery({
     type: 'parked-body',
-    request: { group: name, id: counter },
+    request: () => ({ group: name, id: counter }),
     answer: answerOf<EncodedBody[]>(),
     scope: (scope, { group }) => mustCover(scope, group),
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'tokens',
-    request: {},
+    request: () => ({}),
     answer: answerOf<TokenView[]>(),
     scope: adminOnly,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'workflows',
-    request: {},
+    request: () => ({}),
     answer: answerOf<WorkflowSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'backlog',
-    request: { tasks: z.array(name).max(LIMITS.handlers).optional() },
+    request: () => ({ tasks: z.array(name).max(LIMITS.handlers).optional() }),
     answer: answerOf<Backlog[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'schedules',
-    request: { workflow: name.optional(), after: name.optional() },
+    request: () => ({ workflow: name.optional(), after: name.optional() }),
     answer: answerOf<ScheduleSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -142,14 +142,14 @@ export const listQueries = [
   // Lists runs, newest first.
   defineQuery({
     type: 'runs',
-    request: { workflow: name.optional(), status: z.enum(RUN_FILTERS).optional(), before: counter.optional() },
+    request: () => ({ workflow: name.optional(), status: z.enum(RUN_FILTERS).optional(), before: counter.optional() }),
     answer: answerOf<RunSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'run',
-    request: { id: name },
+    request: () => ({ id: name }),
     answer: answerOf<RunView>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -157,21 +157,21 @@ export const listQueries = [
   // Lists the items of a task with `forEach` by index, or with `open` only those that are in progress.
   defineQuery({
     type: 'items',
-    request: { runId: name, task: name, after: counter.optional(), open: z.boolean().optional() },
+    request: () => ({ runId: name, task: name, after: counter.optional(), open: z.boolean().optional() }),
     answer: answerOf<ItemView[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'worklist',
-    request: { role: name, after: counter, ids: z.array(counter).max(PAGE_LIMITS.items).optional() },
+    request: () => ({ role: name, after: counter, ids: z.array(counter).max(PAGE_LIMITS.items).optional() }),
     answer: answerOf<WorkItemView[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'incidents',
-    request: { after: counter, runId: name.optional() },
+    request: () => ({ after: counter, runId: name.optional() }),
     answer: answerOf<IncidentView[]>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -184,7 +184,7 @@ export const cursorSchema = z.string().max(8 * LIMITS.nameLength)
 /** Reads one page of a list. A token may read the page if it may read the list. */
 export const pageQuery = defineQuery({
   type: 'page',
-  request: {
+  request: () => ({
     of: unionOf(listQueries),
     // Some answers consist of several lists, called sections, which are read one after another. This picks one of them.
     section: z.string().max(32).optional(),
@@ -193,7 +193,7 @@ export const pageQuery = defineQuery({
     limit: z.int().min(1).optional(),
     // A page of waits then describes each blocker once. See `CompactWait`.
     compact: z.literal(true).optional(),
-  },
+  }),
   answer: answerOf<Page<unknown>>(),
   scope: (scope, { of }) => {
     const rule = listQueries.find(({ type }) => type === of.type)?.scope ?? adminOnly
@@ -202,7 +202,7 @@ export const pageQuery = defineQuery({
   consistency: 'linearizable',
 })
 
-export type PageQuery = z.infer<typeof pageQuery.schema>
+export type PageQuery = RequestOf<typeof pageQuery>
 export type ListQuery = PageQuery['of']
 export type ListQueryOf<Type> = Extract<ListQuery, { type: Type }>
 

@@ -18,7 +18,7 @@ export const messagingOperations = [
   // Stores one part of a long body. Without `upload` it begins a new upload. The reply has the upload's id.
   defineOperation({
     type: 'part',
-    request: { upload: counter.optional(), index: counter.max(LIMITS.parts), text: partSchema },
+    request: () => ({ upload: counter.optional(), index: counter.max(LIMITS.parts), text: partSchema }),
     reply: ['stored'],
     scope: anyToken,
     needsLease: false,
@@ -29,7 +29,7 @@ export const messagingOperations = [
   }),
   defineOperation({
     type: 'drop-upload',
-    request: { upload: counter },
+    request: () => ({ upload: counter }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: false,
@@ -42,7 +42,7 @@ export const messagingOperations = [
   // if it had already been admitted.
   defineOperation({
     type: 'withdraw',
-    request: { request: counter },
+    request: () => ({ request: counter }),
     reply: ['ok', 'blocked'],
     scope: anyToken,
     needsLease: true,
@@ -53,7 +53,7 @@ export const messagingOperations = [
   // Acknowledges everything in an inbox up to a position.
   defineOperation({
     type: 'ack',
-    request: { inbox: inboxSchema, through: counter },
+    request: () => ({ inbox: inboxSchema, through: counter }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,
@@ -64,7 +64,7 @@ export const messagingOperations = [
   // Sends a message on a channel. With `atOnce`, a message that would have to wait for room is `blocked` instead.
   defineOperation({
     type: 'send',
-    request: { enroll: counter, channel: name, ...addressing, body, atOnce: flag },
+    request: () => ({ enroll: counter, channel: name, ...addressing, body, atOnce: flag }),
     reply: ['stored', 'blocked'],
     scope: anyToken,
     needsLease: true,
@@ -76,7 +76,7 @@ export const messagingOperations = [
   // Begins or ends a receiver's loop. Messages above `seen` that an earlier loop was handed go to other receivers.
   defineOperation({
     type: 'listen',
-    request: { enroll: counter, channel: name, on: z.boolean(), seen: counter },
+    request: () => ({ enroll: counter, channel: name, on: z.boolean(), seen: counter }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,
@@ -86,7 +86,7 @@ export const messagingOperations = [
   }),
   defineOperation({
     type: 'set-channel',
-    request: { session: name, channel: name, qualities: qualityChangesSchema },
+    request: () => ({ session: name, channel: name, qualities: qualityChangesSchema }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -98,7 +98,7 @@ export const messagingOperations = [
   // name, or the group could read other clients' topics.
   defineOperation({
     type: 'create-group',
-    request: { settings: groupSettingsSchema, update: flag },
+    request: () => ({ settings: groupSettingsSchema, update: flag }),
     reply: ['ok'],
     scope: (scope, { settings, update }) =>
       update
@@ -120,7 +120,7 @@ export const messagingOperations = [
   }),
   defineOperation({
     type: 'delete-group',
-    request: { group: name, force: flag },
+    request: () => ({ group: name, force: flag }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -133,7 +133,7 @@ export const messagingOperations = [
   // is set, in which case the message is dropped.
   defineOperation({
     type: 'publish',
-    request: { topic: topicSchema, body, atOnce: flag, optional: flag, traceparent },
+    request: () => ({ topic: topicSchema, body, atOnce: flag, optional: flag, traceparent }),
     reply: ['stored', 'blocked'],
     scope: (scope, { topic }) => mustCover(scope, topic),
     needsLease: false,
@@ -150,7 +150,7 @@ export const messagingOperations = [
   // `pipelined`, the instance declares that it can handle claims that follow others. Any other gets single claims.
   defineOperation({
     type: 'join',
-    request: { group: name, name, site: z.enum(SITES), initial: state.optional(), pipelined: flag },
+    request: () => ({ group: name, name, site: z.enum(SITES), initial: state.optional(), pipelined: flag }),
     reply: ['ok'],
     scope: (scope, { group }) => mustCover(scope, group),
     needsLease: true,
@@ -164,7 +164,7 @@ export const messagingOperations = [
   }),
   defineOperation({
     type: 'quit',
-    request: { join: counter },
+    request: () => ({ join: counter }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,
@@ -176,7 +176,7 @@ export const messagingOperations = [
   // An emitted message that no group matches is parked, or dropped if it is `optional`.
   defineOperation({
     type: 'commit',
-    request: {
+    request: () => ({
       join: counter,
       fence: counter,
       state: state.optional(),
@@ -184,7 +184,7 @@ export const messagingOperations = [
         .array(z.strictObject({ topic: topicSchema, body, optional: flag, traceparent }))
         .max(LIMITS.emitted)
         .optional(),
-    },
+    }),
     reply: ['ok'],
     scope: (scope, { emit = [] }) =>
       mustCoverAll(
@@ -203,7 +203,7 @@ export const messagingOperations = [
   // Records that a handler has failed.
   defineOperation({
     type: 'fail',
-    request: {
+    request: () => ({
       join: counter,
       fence: counter,
       cause: z.string().max(LIMITS.causeLength),
@@ -211,7 +211,7 @@ export const messagingOperations = [
       stepDown: flag,
       /** The cluster had no room for the result, so this attempt does not count. */
       excused: flag,
-    },
+    }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,
@@ -222,13 +222,13 @@ export const messagingOperations = [
   // Resends or discards parked messages. Without `ids`, it takes the oldest `most` whose ids are above `after`.
   defineOperation({
     type: 'unpark',
-    request: {
+    request: () => ({
       group: name,
       as: z.enum(['resend', 'discard']),
       ids: z.array(counter).max(LIMITS.parkedPerOperation).optional(),
       most: counter.max(LIMITS.parkedPerOperation).optional(),
       after: counter.optional(),
-    },
+    }),
     reply: ['counted'],
     scope: adminOnly,
     needsLease: false,

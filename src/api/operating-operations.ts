@@ -10,21 +10,21 @@ const rules = { scope: clientsOnly, resources: 'neutral', persistent: false, sin
 export const operatingOperations = [
   defineOperation({
     type: 'pause-run',
-    request: { id: name, by: name.optional(), cause: z.string().max(LIMITS.causeLength).optional() },
+    request: () => ({ id: name, by: name.optional(), cause: z.string().max(LIMITS.causeLength).optional() }),
     reply: ['ok'],
     needsLease: false,
     ...rules,
   }),
   defineOperation({
     type: 'resume-run',
-    request: { id: name, by: name.optional() },
+    request: () => ({ id: name, by: name.optional() }),
     reply: ['ok'],
     needsLease: false,
     ...rules,
   }),
   defineOperation({
     type: 'migrate-run',
-    request: { id: name, version: z.int().min(1), by: name.optional() },
+    request: () => ({ id: name, version: z.int().min(1), by: name.optional() }),
     reply: ['ok'],
     needsLease: false,
     ...rules,

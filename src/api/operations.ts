@@ -1,7 +1,7 @@
-// The table of all operations, and the schema and types that are derived from it.
+// The table of all operations, and the types and checks that are derived from it.
 import type { z } from 'zod'
 import { adminOperations } from './admin-operations.js'
-import { type OperationRules, unionOf } from './define.js'
+import type { OperationRules, RequestOf } from './define.js'
 import { httpLeaseOperations, leaseOperations } from './lease-operations.js'
 import { messagingOperations } from './messaging-operations.js'
 import { policyOperations } from './policy-operations.js'
@@ -11,7 +11,8 @@ import { sessionOperations } from './session-operations.js'
 import { validate } from './validate.js'
 import { workflowOperations } from './workflow-operations.js'
 
-const BATCH_OPERATIONS = [
+/** The operations that a WebSocket client may put in a batch. */
+export const BATCH_OPERATIONS = [
   ...sessionOperations,
   ...policyOperations,
   ...adminOperations,
@@ -22,10 +23,7 @@ const BATCH_OPERATIONS = [
 ] as const
 const ALL_OPERATIONS = [...BATCH_OPERATIONS, ...httpLeaseOperations] as const
 
-/** Accepts any operation that a WebSocket client may put in a batch. */
-export const operationSchema = unionOf(BATCH_OPERATIONS)
-
-export type Operation = z.infer<typeof operationSchema>
+export type Operation = RequestOf<(typeof BATCH_OPERATIONS)[number]>
 export type OperationOf<Type extends Operation['type']> = Extract<Operation, { type: Type }>
 
 type Definitions = { [Each in (typeof ALL_OPERATIONS)[number] as Each['type']]: Each }
@@ -56,12 +54,13 @@ export function validateOperation<Type extends Operation['type']>(
   operation: { type: Type; [field: string]: unknown },
   subject: string,
 ): OperationOf<Type> {
-  return validate(operationSchema, operation, subject) as OperationOf<Type>
+  const schema: z.ZodObject = definitionOf(operation.type).schema()
+  return validate(schema, operation, subject) as OperationOf<Type>
 }
 
 /** The schemas of an operation's fields, from which the HTTP API builds its own. */
-export const fieldsOf = <Type extends OperationType>(type: Type): Definitions[Type]['request'] =>
-  definitionOf(type).request
+export const fieldsOf = <Type extends OperationType>(type: Type): ReturnType<Definitions[Type]['request']> =>
+  definitionOf(type).request() as ReturnType<Definitions[Type]['request']>
 
 /** Stops the replica, since skipping what a newer program wrote would leave it different from the others. */
 export function throwUnknownType(type: string): never {

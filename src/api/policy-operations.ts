@@ -9,7 +9,7 @@ export const policyOperations = [
   // Creates the pattern's quota, or replaces all of it. A client must not be able to raise its own quota.
   defineOperation({
     type: 'set-quota',
-    request: { pattern: patternSchema, quota: quotaSchema },
+    request: () => ({ pattern: patternSchema, quota: quotaSchema }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -20,7 +20,7 @@ export const policyOperations = [
   }),
   defineOperation({
     type: 'unset-quota',
-    request: { pattern: patternSchema },
+    request: () => ({ pattern: patternSchema }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -32,10 +32,10 @@ export const policyOperations = [
   // Ends the wait of any client. The handler also requires that a client's token is the one that made the request.
   defineOperation({
     type: 'cancel-waiter',
-    request: {
+    request: () => ({
       session: sessionNameSchema,
       id: z.string().regex(/^-?\d{1,16}\/\d{1,16}$/, "expected a waiter's id, such as 12/3"),
-    },
+    }),
     reply: ['ok'],
     scope: (scope, { session }) => clientsOnly(scope) ?? mustCover(scope, session),
     needsLease: false,

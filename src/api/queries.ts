@@ -1,7 +1,7 @@
-// The table of all queries, and the schema and types that are derived from it. Those that return lists are in lists.ts.
+// The table of all queries, and the types and checks that are derived from it. Those that return lists are in lists.ts.
 import { z } from 'zod'
 import { memberChangeSchema, permitsChange } from './admin.js'
-import { answerOf, type AnswersOf, defineQuery, type QueryRules, unionOf } from './define.js'
+import { answerOf, type AnswersOf, defineQuery, type QueryRules, type RequestOf } from './define.js'
 import type { EncodedLeader } from './elections.js'
 import { historyQuery } from './history.js'
 import { type Limits, LIMITS } from './limits.js'
@@ -11,6 +11,7 @@ import { nameSchema, paramsSchema } from './protocol.js'
 import { scheduleNameSchema, timingFields } from './schedules.js'
 import { adminOnly, anyToken, clientsOnly, mustCover } from './scope-rules.js'
 import { usageQuery } from './usage.js'
+import { validate } from './validate.js'
 import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
 import type { ScheduleView } from './views/schedules.js'
 import type { Migration, MigrationPage } from './views/migrations.js'
@@ -30,10 +31,10 @@ export interface PreparedProtocol {
   warnings: string[]
 }
 
-const QUERIES = [
+export const QUERIES = [
   defineQuery({
     type: 'status',
-    request: { hash: z.boolean().optional() },
+    request: () => ({ hash: z.boolean().optional() }),
     answer: answerOf<NodeStatus>(),
     scope: anyToken,
     consistency: 'local',
@@ -45,13 +46,13 @@ const QUERIES = [
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
   defineQuery({
     type: 'prepare',
-    request: {
+    request: () => ({
       ...sourceFields,
       // The text declares a group, and the answer is the settings that `create-group` takes.
       group: z.literal(true).optional(),
       // The text declares a workflow, and the answer is the definition that `deploy` takes.
       workflow: z.literal(true).optional(),
-    },
+    }),
     answer: answerOf<string>(),
     scope: clientsOnly,
     consistency: 'local',
@@ -59,7 +60,7 @@ const QUERIES = [
   // Does what `prepare` does for a protocol, and also returns the warnings of the check.
   defineQuery({
     type: 'prepare-protocol',
-    request: sourceFields,
+    request: () => sourceFields,
     answer: answerOf<PreparedProtocol>(),
     scope: clientsOnly,
     consistency: 'local',
@@ -67,7 +68,11 @@ const QUERIES = [
   // Tells what `update-session` would do with a definition that `prepare` has returned, or gives its refusal.
   defineQuery({
     type: 'session-update',
-    request: { session: nameSchema, definition: z.string().max(LIMITS.protocolBytes), force: z.boolean().optional() },
+    request: () => ({
+      session: nameSchema,
+      definition: z.string().max(LIMITS.protocolBytes),
+      force: z.boolean().optional(),
+    }),
     answer: answerOf<SessionUpdate>(),
     scope: adminOnly,
     consistency: 'linearizable',
@@ -75,7 +80,7 @@ const QUERIES = [
   // Describes a version of a workflow. The scope is checked as the workflow is read.
   defineQuery({
     type: 'workflow',
-    request: { name: nameSchema, version: counter.optional() },
+    request: () => ({ name: nameSchema, version: counter.optional() }),
     answer: answerOf<WorkflowView>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -83,7 +88,7 @@ const QUERIES = [
   // Describes a schedule. The scope is checked as the schedule is read.
   defineQuery({
     type: 'schedule',
-    request: { name: scheduleNameSchema },
+    request: () => ({ name: scheduleNameSchema }),
     answer: answerOf<ScheduleView>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -91,7 +96,7 @@ const QUERIES = [
   // Validates the timing of a schedule, and returns its next tick by this node's clock.
   defineQuery({
     type: 'next-tick',
-    request: timingFields,
+    request: () => timingFields,
     answer: answerOf<number>(),
     scope: clientsOnly,
     consistency: 'local',
@@ -99,7 +104,7 @@ const QUERIES = [
   // Tells what migrating a run would change. The default version is the latest.
   defineQuery({
     type: 'run-migration',
-    request: { id: nameSchema, version: counter.optional() },
+    request: () => ({ id: nameSchema, version: counter.optional() }),
     answer: answerOf<Migration>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -107,7 +112,7 @@ const QUERIES = [
   // Tells which of the runs whose numbers are above `after` can be migrated. It examines a bounded number of runs.
   defineQuery({
     type: 'workflow-migration',
-    request: { workflow: nameSchema, version: counter.optional(), after: counter },
+    request: () => ({ workflow: nameSchema, version: counter.optional(), after: counter }),
     answer: answerOf<MigrationPage>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -115,14 +120,14 @@ const QUERIES = [
   // Says who leads an election. The answer is null while nobody does.
   defineQuery({
     type: 'leader',
-    request: { election: nameSchema },
+    request: () => ({ election: nameSchema }),
     answer: answerOf<EncodedLeader | null>(),
     scope: (scope, { election }) => mustCover(scope, `election/${election}`),
     consistency: 'linearizable',
   }),
   defineQuery({
     type: 'members',
-    request: {},
+    request: () => ({}),
     answer: answerOf<MembersView>(),
     scope: anyToken,
     consistency: 'linearizable',
@@ -130,7 +135,7 @@ const QUERIES = [
   // This is the only query that changes something. Like the others, it is safe to repeat.
   defineQuery({
     type: 'change-members',
-    request: { change: memberChangeSchema },
+    request: () => ({ change: memberChangeSchema }),
     answer: answerOf<ChangedMembers>(),
     scope: (scope, { change }) => (permitsChange(scope, change) ? undefined : adminOnly()),
     consistency: 'linearizable',
@@ -138,23 +143,21 @@ const QUERIES = [
   // Generates a secret for `create-token`.
   defineQuery({
     type: 'secret',
-    request: {},
+    request: () => ({}),
     answer: answerOf<{ secret: string; digest: string; id: string }>(),
     scope: adminOnly,
     consistency: 'local',
   }),
   defineQuery({
     type: 'limits',
-    request: {},
+    request: () => ({}),
     answer: answerOf<Limits>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
 ] as const
 
-export const querySchema = unionOf(QUERIES)
-
-export type Query = z.infer<typeof querySchema>
+export type Query = RequestOf<(typeof QUERIES)[number]>
 export type QueryOf<Type extends Query['type']> = Extract<Query, { type: Type }>
 export type PrepareQuery = QueryOf<'prepare'>
 /** Maps the type of each query to the type of its answer. */
@@ -164,3 +167,12 @@ const BY_TYPE = new Map<string, unknown>(QUERIES.map((definition) => [definition
 
 /** The definition of this query, typed for code that treats all queries alike. */
 export const rulesOfQuery = (query: Query): QueryRules<Query> => BY_TYPE.get(query.type) as QueryRules<Query>
+
+/** Checks a query that was built from a user's values. `subject` names the user's call in the error. */
+export function validateQuery<Type extends Query['type']>(
+  query: { type: Type; [field: string]: unknown },
+  subject: string,
+): QueryOf<Type> {
+  const { schema } = BY_TYPE.get(query.type) as { schema: () => z.ZodObject }
+  return validate(schema(), query, subject) as QueryOf<Type>
+}

@@ -50,14 +50,14 @@ export const scheduleOperations = [
   defineOperation({
     ...onOneSchedule,
     type: 'create-schedule',
-    request: {
+    request: () => ({
       name,
       workflow: nameSchema,
       input: z.string().max(LIMITS.valueBytes),
       ...timingFields,
       overlap: z.enum(OVERLAP_POLICIES).optional(),
       catchUp: z.int().min(0).max(SCHEDULE_LIMITS.catchUp).optional(),
-    },
+    }),
     reply: ['ok'],
     resources: 'allocates',
     newNames: (request) => [request.name],
@@ -66,14 +66,14 @@ export const scheduleOperations = [
   defineOperation({
     ...onOneSchedule,
     type: 'pause-schedule',
-    request: { name },
+    request: () => ({ name }),
     reply: ['ok'],
     resources: 'releases',
   }),
   defineOperation({
     ...onOneSchedule,
     type: 'resume-schedule',
-    request: { name },
+    request: () => ({ name }),
     reply: ['ok'],
     resources: 'neutral',
   }),
@@ -81,14 +81,14 @@ export const scheduleOperations = [
   defineOperation({
     ...onOneSchedule,
     type: 'trigger-schedule',
-    request: { name, id: nameSchema },
+    request: () => ({ name, id: nameSchema }),
     reply: ['stored'],
     resources: 'allocates',
   }),
   defineOperation({
     ...onOneSchedule,
     type: 'delete-schedule',
-    request: { name },
+    request: () => ({ name }),
     reply: ['ok'],
     resources: 'releases',
   }),

@@ -40,7 +40,7 @@ export const sessionOperations = [
   // Creates a session from a definition that the query `prepare` has returned.
   defineOperation({
     type: 'create',
-    request: { session: name, definition: z.string().max(LIMITS.protocolBytes) },
+    request: () => ({ session: name, definition: z.string().max(LIMITS.protocolBytes) }),
     reply: ['ok'],
     scope: (scope, { session }) => mustCover(scope, session),
     needsLease: false,
@@ -56,7 +56,7 @@ export const sessionOperations = [
   // Creates a session, or changes its protocol while it is in use. The definition comes from the query `prepare`.
   defineOperation({
     type: 'update-session',
-    request: { session: name, definition: z.string().max(LIMITS.protocolBytes), force: z.boolean().optional() },
+    request: () => ({ session: name, definition: z.string().max(LIMITS.protocolBytes), force: z.boolean().optional() }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -69,7 +69,7 @@ export const sessionOperations = [
   // Adds a participant to a session.
   defineOperation({
     type: 'enroll',
-    request: { session: name, name, role: name.optional() },
+    request: () => ({ session: name, name, role: name.optional() }),
     reply: ['ok'],
     scope: (scope, { session, role }) => {
       const coversIt = scope.kind === 'client' && (role === undefined || coversRole(scope, role))
@@ -84,7 +84,7 @@ export const sessionOperations = [
   // Undoes an `enroll` whose caller was told that it had failed.
   defineOperation({
     type: 'retract',
-    request: { session: name, ...enrolment },
+    request: () => ({ session: name, ...enrolment }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,
@@ -96,7 +96,7 @@ export const sessionOperations = [
   // Removes a participant. With `dryRun`, the operation only checks that the participant may leave.
   defineOperation({
     type: 'leave',
-    request: { session: name, ...enrolment, dryRun: z.boolean().optional() },
+    request: () => ({ session: name, ...enrolment, dryRun: z.boolean().optional() }),
     reply: ['ok'],
     scope: anyToken,
     needsLease: true,
@@ -108,7 +108,7 @@ export const sessionOperations = [
   // Asks for all of its targets at once. Later operations refer to the request by its sequence number.
   defineOperation({
     type: 'request',
-    request: {
+    request: () => ({
       targets: z.array(target).max(LIMITS.targets),
       mode: z.enum(['wait', 'try']),
       fire: z.boolean().optional(),
@@ -123,7 +123,7 @@ export const sessionOperations = [
       supersede: name.optional(),
       /** The JSON text that an election reports while this request leads it. */
       value: leaderValueSchema.optional(),
-    },
+    }),
     reply: ['granted', 'queued', 'blocked'],
     scope: (scope, { targets, adopt }) =>
       adopt === undefined
@@ -160,7 +160,7 @@ export const sessionOperations = [
   // `fire` and `lock` are short forms of `request`, to which the machine expands them first. See shorthand.ts.
   defineOperation({
     type: 'fire',
-    request: { session: name, action: name },
+    request: () => ({ session: name, action: name }),
     reply: ['granted', 'queued', 'blocked'],
     scope: (scope, { session }) => mustCover(scope, session),
     needsLease: true,
@@ -170,7 +170,7 @@ export const sessionOperations = [
   }),
   defineOperation({
     type: 'lock',
-    request: { name },
+    request: () => ({ name }),
     reply: ['granted', 'queued', 'blocked'],
     scope: (scope, { name }) => mustCover(scope, `lock/${name}`),
     needsLease: true,
@@ -181,12 +181,12 @@ export const sessionOperations = [
   // Ends a grant, or confirms its recall. The reply is `blocked` if the request had already ended.
   defineOperation({
     type: 'end',
-    request: {
+    request: () => ({
       request: counter,
       as: z.enum(['finish', 'abort']),
       /** The true costs of the grant's rates. A charge for a rate that the grant does not name has no effect. */
       charges: z.array(chargeSchema).max(LIMITS.targets).optional(),
-    },
+    }),
     reply: ['ok', 'blocked'],
     scope: anyToken,
     needsLease: true,
@@ -198,7 +198,7 @@ export const sessionOperations = [
   // Grants nothing from a rate for the next `ms` milliseconds. A pause that already lasts longer stays as it is.
   defineOperation({
     type: 'pause-rate',
-    request: { name, ms: z.int().min(1).max(MAX_PERIOD_MS) },
+    request: () => ({ name, ms: z.int().min(1).max(MAX_PERIOD_MS) }),
     reply: ['ok'],
     scope: (scope, { name }) => mustCover(scope, `rate/${name}`),
     needsLease: false,
@@ -210,7 +210,7 @@ export const sessionOperations = [
   // Ends a rate's pause, if it has one. What the rate has spent stays spent.
   defineOperation({
     type: 'resume-rate',
-    request: { name },
+    request: () => ({ name }),
     reply: ['ok'],
     scope: (scope, { name }) => mustCover(scope, `rate/${name}`),
     needsLease: false,
@@ -222,7 +222,7 @@ export const sessionOperations = [
   // otherwise `blocked` with the reason why it had not been granted.
   defineOperation({
     type: 'cancel',
-    request: { request: counter, timedOut: z.literal(true).optional() },
+    request: () => ({ request: counter, timedOut: z.literal(true).optional() }),
     reply: ['ok', 'granted', 'blocked'],
     scope: anyToken,
     needsLease: true,
@@ -235,7 +235,7 @@ export const sessionOperations = [
   // and is made again under a new fence if it can start at once. Otherwise the request waits again, unless it only tries.
   defineOperation({
     type: 'refresh',
-    request: { request: counter, mode: z.enum(['wait', 'try']) },
+    request: () => ({ request: counter, mode: z.enum(['wait', 'try']) }),
     reply: ['granted', 'queued', 'blocked'],
     scope: anyToken,
     needsLease: true,
@@ -246,7 +246,7 @@ export const sessionOperations = [
   // Revokes a grant, or ends a parked one.
   defineOperation({
     type: 'resolve',
-    request: { session: sessionNameSchema, fence: counter, as: z.enum(['finish', 'rollback']) },
+    request: () => ({ session: sessionNameSchema, fence: counter, as: z.enum(['finish', 'rollback']) }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -257,7 +257,7 @@ export const sessionOperations = [
   // Changes a session's params. `force` is for the node that checks the change, and the machine ignores it.
   defineOperation({
     type: 'set',
-    request: { session: sessionNameSchema, params: paramChangesSchema, force: z.boolean().optional() },
+    request: () => ({ session: sessionNameSchema, params: paramChangesSchema, force: z.boolean().optional() }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -269,7 +269,7 @@ export const sessionOperations = [
   // Deletes a session, with its participants, waits and grants.
   defineOperation({
     type: 'close-session',
-    request: { session: sessionNameSchema },
+    request: () => ({ session: sessionNameSchema }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,

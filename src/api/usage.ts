@@ -1,6 +1,6 @@
 // The query that ranks the sessions in use.
 import { z } from 'zod'
-import { answerOf, defineQuery } from './define.js'
+import { answerOf, defineQuery, type RequestOf } from './define.js'
 import { LIMITS } from './limits.js'
 import { anyToken } from './scope-rules.js'
 import type { LimitUsage } from './views/usage.js'
@@ -27,13 +27,13 @@ export const usageFields = {
 /** The token's scope is applied as the sessions are read. */
 export const usageQuery = defineQuery({
   type: 'usage',
-  request: { ...usageFields, limit: z.int().min(1).max(USAGE_ROWS.most).optional() },
+  request: () => ({ ...usageFields, limit: z.int().min(1).max(USAGE_ROWS.most).optional() }),
   answer: answerOf<LimitUsage[]>(),
   scope: anyToken,
   consistency: 'linearizable',
 })
 
-export type UsageQuery = z.infer<typeof usageQuery.schema>
+export type UsageQuery = RequestOf<typeof usageQuery>
 
 /** The options of `listLimits`. */
 export interface ListLimitsOptions {

@@ -34,7 +34,7 @@ export const workflowOperations = [
   // `validated`, whatever the client sent.
   defineOperation({
     type: 'deploy',
-    request: { definition: z.string().max(LIMITS.protocolBytes), validated: z.literal(true).optional() },
+    request: () => ({ definition: z.string().max(LIMITS.protocolBytes), validated: z.literal(true).optional() }),
     reply: ['stored'],
     scope: clientsOnly,
     needsLease: false,
@@ -45,7 +45,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'retire',
-    request: { workflow: name },
+    request: () => ({ workflow: name }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -56,7 +56,7 @@ export const workflowOperations = [
   // Starts a run, and replies with the run's number.
   defineOperation({
     type: 'start-run',
-    request: { workflow: name, id: name, input: value, traceparent: traceparentSchema.optional() },
+    request: () => ({ workflow: name, id: name, input: value, traceparent: traceparentSchema.optional() }),
     reply: ['stored'],
     scope: clientsOnly,
     needsLease: false,
@@ -69,7 +69,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'cancel-run',
-    request: { id: name, by: name.optional(), cause: cause.optional() },
+    request: () => ({ id: name, by: name.optional(), cause: cause.optional() }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -80,7 +80,7 @@ export const workflowOperations = [
   // Sends a signal to a run. The reply counts 0 if the run has had a signal with this name and id before, and else 1.
   defineOperation({
     type: 'signal-run',
-    request: { run: name, name, body: value, id: name.optional() },
+    request: () => ({ run: name, name, body: value, id: name.optional() }),
     reply: ['counted'],
     scope: clientsOnly,
     needsLease: false,
@@ -92,7 +92,7 @@ export const workflowOperations = [
   ...operatingOperations,
   defineOperation({
     type: 'restart-run',
-    request: { id: name, by: name.optional() },
+    request: () => ({ id: name, by: name.optional() }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -102,7 +102,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'remove-run',
-    request: { id: name },
+    request: () => ({ id: name }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -113,12 +113,12 @@ export const workflowOperations = [
   // Removes some of the ended runs whose numbers are above `after`. The reply says where to continue.
   defineOperation({
     type: 'remove-runs',
-    request: {
+    request: () => ({
       workflow: name.optional(),
       status: z.enum(['done', 'failed', 'cancelled']).optional(),
       olderThanMs: counter.optional(),
       after: counter.optional(),
-    },
+    }),
     reply: ['counted'],
     scope: clientsOnly,
     needsLease: false,
@@ -128,13 +128,13 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'resolve-incident',
-    request: {
+    request: () => ({
       incident: counter,
       as: z.enum(['retry', 'complete', 'skip', 'fail']),
       output: value.optional(),
       by: name.optional(),
       cause: cause.optional(),
-    },
+    }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -150,7 +150,7 @@ export const workflowOperations = [
   // back, except those that the new one lists in `has`.
   defineOperation({
     type: 'work',
-    request: {
+    request: () => ({
       identity,
       name,
       tasks: z.array(name).min(1).max(LIMITS.handlers),
@@ -160,7 +160,7 @@ export const workflowOperations = [
       // This has the effect of `accept-items` from the start.
       items: z.literal(true).optional(),
       has: z.array(z.strictObject({ attempt, position: counter })).max(LIMITS.concurrency),
-    },
+    }),
     reply: ['working'],
     scope: clientsOnly,
     needsLease: true,
@@ -176,7 +176,7 @@ export const workflowOperations = [
   // without its item, so a worker gets no items until it has said this.
   defineOperation({
     type: 'accept-items',
-    request: { worker: counter },
+    request: () => ({ worker: counter }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: true,
@@ -187,7 +187,7 @@ export const workflowOperations = [
   // Stops giving jobs to a worker, and takes back those above the position `seen`.
   defineOperation({
     type: 'stop-work',
-    request: { worker: counter, seen: counter },
+    request: () => ({ worker: counter, seen: counter }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: true,
@@ -198,7 +198,7 @@ export const workflowOperations = [
   // This operation and the next three are safe to repeat, under any lease.
   defineOperation({
     type: 'save-progress',
-    request: { identity, attempt, progress: value },
+    request: () => ({ identity, attempt, progress: value }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -209,7 +209,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'task-done',
-    request: { identity, attempt, output: value, writes, charges },
+    request: () => ({ identity, attempt, output: value, writes, charges }),
     reply: ['judged'],
     scope: clientsOnly,
     needsLease: true,
@@ -221,7 +221,7 @@ export const workflowOperations = [
   // `unsure` says that the attempt may have had its effect although it has failed, as when it was interrupted.
   defineOperation({
     type: 'task-failed',
-    request: {
+    request: () => ({
       identity,
       attempt,
       cause,
@@ -229,7 +229,7 @@ export const workflowOperations = [
       unsure: z.literal(true).optional(),
       progress: value.optional(),
       charges,
-    },
+    }),
     reply: ['judged'],
     scope: clientsOnly,
     needsLease: true,
@@ -244,7 +244,7 @@ export const workflowOperations = [
   // Reports that the worker has carried out a commit or a rollback, or with `cause` that doing so has failed.
   defineOperation({
     type: 'confirm',
-    request: { identity, attempt, cause: cause.optional() },
+    request: () => ({ identity, attempt, cause: cause.optional() }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -256,7 +256,7 @@ export const workflowOperations = [
   // Confirms the recall of a job.
   defineOperation({
     type: 'relinquish',
-    request: { position: counter },
+    request: () => ({ position: counter }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: true,
@@ -266,7 +266,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'claim',
-    request: { ...item },
+    request: () => ({ ...item }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -278,7 +278,7 @@ export const workflowOperations = [
   // Gives the claim on a work item to the person `to`. `by` names the admin in the run's history.
   defineOperation({
     type: 'reassign',
-    request: { ...item, to: name, by: name.optional() },
+    request: () => ({ ...item, to: name, by: name.optional() }),
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -288,7 +288,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'unclaim',
-    request: { ...item },
+    request: () => ({ ...item }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,
@@ -299,7 +299,7 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'complete',
-    request: { ...item, output: value, writes },
+    request: () => ({ ...item, output: value, writes }),
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,

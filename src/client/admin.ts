@@ -1,6 +1,6 @@
 import type { LimitChanges, MemberChange } from '../api/admin.js'
 import { memberChangeSchema, memberNamed, type Scope } from '../api/admin.js'
-import { validateOperation } from '../api/commands.js'
+import { validateOperation } from '../api/operations.js'
 import { outcomeUnknown, PetrelError } from '../api/errors.js'
 import type { Limits } from '../api/limits.js'
 import { validate } from '../api/validate.js'

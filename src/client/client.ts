@@ -1,5 +1,5 @@
 import type { QualityChanges } from '../api/channels.js'
-import { validateOperation } from '../api/commands.js'
+import { validateOperation } from '../api/operations.js'
 import { PetrelError } from '../api/errors.js'
 import type { GroupFile } from '../api/groups.js'
 import type { ParamChanges, Params, Protocol } from '../api/protocol.js'

@@ -1,9 +1,9 @@
 import type { ClientCommand, Operation, ReplyOf } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
-import { type QueryResults, type Query, querySchema, type ServerMessage } from '../api/frames.js'
+import type { QueryResults, Query, ServerMessage } from '../api/frames.js'
+import { validateQuery } from '../api/queries.js'
 import { checkNewNames } from '../api/new-names.js'
 import { TRACEPARENT_FEATURE } from '../api/traceparent.js'
-import { validate } from '../api/validate.js'
 import { checkVersion, missingFeatureOf } from '../api/version-gate.js'
 import { describeMissingFeature } from '../api/versions.js'
 import { Connection, type ConnectionOptions } from './connection/connection.js'
@@ -180,7 +180,7 @@ export class ClientContext {
    * query.
    */
   queryChecked<Q extends Query>(query: Q, subject: string): Promise<QueryResults[Q['type']]> {
-    return this.query(validate(querySchema, query, subject) as Q)
+    return this.query(validateQuery(query, subject) as Q)
   }
 
   /** Calls a function that the program has given to the library, such as the handler of a task. */

@@ -1,8 +1,8 @@
 import { toJson } from '../api/bodies.js'
 import { PetrelError, quote } from '../api/errors.js'
-import { type PrepareQuery, querySchema } from '../api/frames.js'
+import type { PrepareQuery } from '../api/frames.js'
+import { validateQuery } from '../api/queries.js'
 import { LIMITS } from '../api/limits.js'
-import { validate } from '../api/validate.js'
 
 const CALLS = { protocol: 'createSession', group: 'createGroup', workflow: 'deployWorkflow' }
 
@@ -25,5 +25,5 @@ export function definitionQuery(
   if (text.length > LIMITS.protocolBytes)
     throw new PetrelError('LIMIT', `the ${kind} is larger than ${LIMITS.protocolBytes} bytes`)
   const file = typeof given === 'string' ? (options.file ?? `<${kind}>`) : undefined
-  return validate(querySchema, { ...options, type: 'prepare', text, file }, call) as PrepareQuery
+  return validateQuery({ ...options, type: 'prepare', text, file }, call)
 }

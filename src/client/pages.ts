@@ -1,10 +1,9 @@
 // The library's side of paged reads: these functions fetch page after page, and put the answer together.
 import { assemble, valuesOf } from '../api/assemble.js'
 import { PetrelError } from '../api/errors.js'
-import { querySchema } from '../api/frames.js'
+import { validateQuery } from '../api/queries.js'
 import type { CompactWait, ListResults, ListItems, ListQuery, ListQueryOf, Page, PageQuery } from '../api/lists.js'
 import type { Sections } from '../api/lists.js'
-import { validate } from '../api/validate.js'
 import type { SessionCounts, SessionView } from '../api/views/sessions.js'
 import { assertDefined } from '../base/assert.js'
 import { getOrAdd } from '../base/collections.js'
@@ -27,7 +26,7 @@ interface ReadOptions extends Pick<PageQuery, 'section' | 'compact'> {
 
 async function* pagesOf(context: ClientContext, of: ListQuery, { subject, limit = Infinity, ...options }: ReadOptions) {
   // A node closes the connection on a malformed query, so what a caller gave is checked first.
-  validate(querySchema, of, subject)
+  validateQuery(of, subject)
   let cursor: string | undefined
   for (let left = limit; left > 0;) {
     const query = { type: 'page', of, ...options, cursor, limit: left < Infinity ? left : undefined } as const

@@ -1,5 +1,5 @@
 // Checks the arguments of the library's calls for quotas.
-import { type OperationOf, validateOperation } from '../api/commands.js'
+import { type OperationOf, validateOperation } from '../api/operations.js'
 import { type Quota, QUOTA_KEYS } from '../api/quotas.js'
 import { periodSchema } from '../api/rates.js'
 import { validate } from '../api/validate.js'

@@ -23,6 +23,8 @@ t.test('a node with only renewals gives back its slack once, and keeps what is l
   const client = await cluster.connect({ ttl: '2s' })
   await cluster.await(client.lock('kept').acquire())
   await burst(cluster, client)
+  // A follower that no commit waits for gets its entries a little later.
+  await cluster.run(100)
   t.ok(cluster.nodes.every(mentionsBurst))
   await cluster.run(7000)
   t.notOk(cluster.nodes.some(mentionsBurst))

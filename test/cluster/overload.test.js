@@ -56,7 +56,7 @@ for (const through of ['leader', 'follower']) {
       host.drops = ({ text }) => void (text.includes('"busy"') && busy++)
       flooders.push(await connectToCounter(cluster, only(node), host))
     }
-    cluster.diskLatencyMs = () => 20
+    cluster.diskLatencyMs = () => 30
     let mostBytes = 0
     cluster.on('committed', ({ data }) => (mostBytes = Math.max(mostBytes, data.length)))
     const began = cluster.now

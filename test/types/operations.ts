@@ -10,7 +10,7 @@ declare function without<T, Key extends keyof T>(value: T, key: Key): Omit<T, Ke
 
 const operation = {
   type: 'purge',
-  request: { group: z.string() },
+  request: () => ({ group: z.string() }),
   reply: ['counted' as const],
   scope: adminOnly,
   needsLease: false,
@@ -41,7 +41,13 @@ defineOperation(without(operation, 'persistent'))
 // @ts-expect-error: `since` is missing
 defineOperation(without(operation, 'since'))
 
-const query = { type: 'size', request: {}, answer: answerOf<number>(), scope: adminOnly, consistency: 'local' as const }
+const query = {
+  type: 'size',
+  request: () => ({}),
+  answer: answerOf<number>(),
+  scope: adminOnly,
+  consistency: 'local' as const,
+}
 defineQuery(query)
 // @ts-expect-error: `answer` is missing
 defineQuery(without(query, 'answer'))

@@ -1,5 +1,5 @@
 import { decodeBody, encodeBody, fromJson } from '../../api/bodies.js'
-import { type Operation, type OperationOf, validateOperation, type ReplyOf } from '../../api/commands.js'
+import { type Operation, type OperationOf, validateOperation, type ReplyOf } from '../../api/operations.js'
 import { type GroupSettings, topicSchema } from '../../api/groups.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Body, EncodedBody } from '../../api/messaging.js'

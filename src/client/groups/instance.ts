@@ -1,5 +1,5 @@
 import { toJson } from '../../api/bodies.js'
-import { type OperationOf, validateOperation } from '../../api/commands.js'
+import { type OperationOf, validateOperation } from '../../api/operations.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { type InstanceRole, PREFETCH_VERSION, type Site, standbyRoleAt } from '../../api/groups.js'
 import { LIMITS } from '../../api/limits.js'

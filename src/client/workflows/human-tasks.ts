@@ -1,5 +1,5 @@
 // The library's objects for the things that wait for a person: work items and incidents.
-import { validateOperation } from '../../api/commands.js'
+import { validateOperation } from '../../api/operations.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { IncidentView, WorkItemView } from '../../api/views/workflows.js'
 import { checkName, checkOptions } from '../arguments.js'

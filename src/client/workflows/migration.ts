@@ -1,5 +1,5 @@
 // The library's calls that move live runs to a newer version of their workflow.
-import { validateOperation } from '../../api/commands.js'
+import { validateOperation } from '../../api/operations.js'
 import { PetrelError } from '../../api/errors.js'
 import { migratePage } from '../../api/migrate-page.js'
 import type { MigratedRuns, Migration, MigrationPage } from '../../api/views/migrations.js'

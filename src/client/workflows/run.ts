@@ -1,4 +1,4 @@
-import { validateOperation } from '../../api/commands.js'
+import { validateOperation } from '../../api/operations.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Migration } from '../../api/views/migrations.js'
 import type { ItemView, RunResult, RunView } from '../../api/views/workflows.js'

@@ -1,5 +1,5 @@
 // Implements the client's calls for schedules.
-import { validateOperation } from '../../api/commands.js'
+import { validateOperation } from '../../api/operations.js'
 import { periodSchema } from '../../api/rates.js'
 import type { OverlapPolicy } from '../../api/schedules.js'
 import { validate } from '../../api/validate.js'

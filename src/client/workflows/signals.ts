@@ -1,4 +1,4 @@
-import { validateOperation } from '../../api/commands.js'
+import { validateOperation } from '../../api/operations.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import { encodeValue } from './values.js'

@@ -1,4 +1,4 @@
-import { type OperationOf, validateOperation } from '../../api/commands.js'
+import { type OperationOf, validateOperation } from '../../api/operations.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Assignment } from '../../api/views/workflows.js'

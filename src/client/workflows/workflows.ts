@@ -1,4 +1,4 @@
-import { type OperationOf, validateOperation } from '../../api/commands.js'
+import { type OperationOf, validateOperation } from '../../api/operations.js'
 import { PetrelError } from '../../api/errors.js'
 import type { RunFilter, RunStatus } from '../../api/runs.js'
 import type { RunSummary, RunView } from '../../api/views/workflows.js'

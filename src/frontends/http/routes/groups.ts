@@ -1,8 +1,7 @@
 // The routes for groups, topics and parked messages. Those for a group's instances are in instances.ts.
 import { z } from 'zod'
-import { type PrepareQuery, querySchema } from '../../../api/frames.js'
+import { validateQuery } from '../../../api/queries.js'
 import type { GroupSettings } from '../../../api/groups.js'
-import { validate } from '../../../api/validate.js'
 import type { GroupView } from '../../../api/views/messaging.js'
 import { asTooLarge, rethrowAs } from '../errors.js'
 import { countSchema, flag, pollSchema } from '../input.js'
@@ -52,9 +51,7 @@ export const GROUP_ROUTES = [
     answer: 'Created',
     async handle({ query, body: text, context }) {
       const prepare = async (): Promise<string> =>
-        context.query(
-          validate(querySchema, { type: 'prepare', text, file: '<group>', group: true }, 'the group') as PrepareQuery,
-        )
+        context.query(validateQuery({ type: 'prepare', text, file: '<group>', group: true }, 'the group'))
       const settings = JSON.parse(await prepare().catch(asTooLarge)) as GroupSettings
       const update = query.update === 'true' || undefined
       await context.call({ type: 'create-group', settings, update }).catch((error) => rethrowAs(409, 'INVALID', error))

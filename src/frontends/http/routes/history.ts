@@ -4,7 +4,7 @@ import { HISTORY_PAGE, historyIdSchema, historyQuery } from '../../../api/histor
 import { toHistoryPeriod } from '../../../api/history-times.js'
 import { route } from '../route.js'
 
-const { session, client, label, token, recordType } = historyQuery.request
+const { session, client, label, token, recordType } = historyQuery.request()
 const time = z.string().max(64).optional().describe('An age such as 2h, or an ISO 8601 time with its zone.')
 
 export const HISTORY_ROUTES = [

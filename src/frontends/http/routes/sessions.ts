@@ -1,7 +1,8 @@
 // The routes for sessions and their participants.
 import { z } from 'zod'
 import { PetrelError } from '../../../api/errors.js'
-import { type PrepareQuery, querySchema } from '../../../api/frames.js'
+import type { PrepareQuery } from '../../../api/frames.js'
+import { validateQuery } from '../../../api/queries.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from '../../../api/protocol.js'
 import type { QueryOf } from '../../../api/queries.js'
 import { USAGE_ROWS, usageFields } from '../../../api/usage.js'
@@ -35,7 +36,7 @@ function queryFor<Type extends 'prepare' | 'prepare-protocol'>(
 ): QueryOf<Type> {
   try {
     validate(nameSchema, name, 'the name')
-    return validate(querySchema, { type, ...source }, 'the protocol') as QueryOf<Type>
+    return validateQuery({ type, ...source }, 'the protocol')
   } catch (error) {
     return asTooLarge(error)
   }

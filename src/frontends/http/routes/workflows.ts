@@ -2,11 +2,10 @@
 import { randomUUID } from 'node:crypto'
 import { z } from 'zod'
 import { PetrelError } from '../../../api/errors.js'
-import { type PrepareQuery, querySchema } from '../../../api/frames.js'
+import { validateQuery } from '../../../api/queries.js'
 import { fieldsOf } from '../../../api/operations.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { RUN_FILTERS } from '../../../api/runs.js'
-import { validate } from '../../../api/validate.js'
 import type { Workflow } from '../../../api/workflow.js'
 import { asTooLarge } from '../errors.js'
 import { ageSchema, countSchema, flag, pollSchema } from '../input.js'
@@ -36,9 +35,8 @@ export const WORKFLOW_ROUTES = [
     body: z.string(),
     answer: 'Deployed',
     async handle({ body: text, context }) {
-      const query = { type: 'prepare', text, file: '<workflow>', workflow: true }
-      const prepare = async (): Promise<string> =>
-        context.query(validate(querySchema, query, 'the workflow') as PrepareQuery)
+      const query = { type: 'prepare', text, file: '<workflow>', workflow: true } as const
+      const prepare = async (): Promise<string> => context.query(validateQuery(query, 'the workflow'))
       const definition = await prepare().catch(asTooLarge)
       const { reply } = await context.call({ type: 'deploy', definition, validated: true })
       return { name: (JSON.parse(definition) as Workflow).workflow, version: reply.id }
