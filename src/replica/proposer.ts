@@ -9,8 +9,8 @@ import type { PeerMessage } from './interfaces.js'
 const TICK_MS = 1000
 const MAX_ENTRY_BYTES = 64 * 1024
 const MAX_PENDING_BYTES = 16 * 1024 * 1024
-/** Commands wait to share an entry for at most `ms`, and only while there are fewer than `bytes` of them. */
-const GATHERING = { ms: 5, bytes: 16 * 1024 }
+/** Commands wait to share an entry only while there are fewer than this many bytes of them. */
+const MAX_GATHERED_BYTES = 16 * 1024
 
 /** Tells whether nobody would gain from a command being applied before some later command is. It is only a hint. */
 export type CanWait = () => boolean
@@ -30,6 +30,7 @@ export class Proposer {
   constructor(
     private readonly raft: Raft,
     private readonly clock: Pick<Clock, 'now'>,
+    private readonly gatherMs: number,
     /** Returns an encoded command that the leader must put first in the entry that it is about to append, if any. */
     private readonly firstCommand: () => string | undefined,
   ) {}
@@ -81,9 +82,9 @@ export class Proposer {
    */
   private gathers(nextDue: number, applied: number): boolean {
     const { raft, hints, pending } = this
-    if (raft.role !== 'leader' || this.pendingBytes >= GATHERING.bytes) return false
+    if (raft.role !== 'leader' || this.pendingBytes >= MAX_GATHERED_BYTES) return false
     const now = this.clock.now()
-    this.deadline = Math.min(this.deadline, now + GATHERING.ms)
+    this.deadline = Math.min(this.deadline, now + this.gatherMs)
     if (now >= this.deadline) return false
     if (applied < raft.log.last.index) return true
     return (

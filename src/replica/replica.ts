@@ -27,6 +27,8 @@ export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
   /** Batches wait in the admission queue while this many bytes are admitted but not yet applied. */
   admissionWindowBytes: number
+  /** The longest that a leader holds commands back, so that later ones can share their log entry. */
+  gatherMs: number
   /** How often members compare their state hashes. */
   hashIntervalMs: number
 }
@@ -38,6 +40,7 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   retainedLogBytes: 256 * 1024 * 1024,
   snapshotChunkBytes: 128 * 1024,
   admissionWindowBytes: 256 * 1024,
+  gatherMs: 5,
   hashIntervalMs: 10_000,
 }
 
@@ -137,7 +140,7 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.timer = new DeadlineTimer(clock, () => this.wake())
-    this.proposer = new Proposer(this.raft, clock, () => {
+    this.proposer = new Proposer(this.raft, clock, settings.gatherMs, () => {
       const command = this.firstCommand?.()
       return command === undefined ? undefined : JSON.stringify(command)
     })

@@ -88,8 +88,8 @@ export class TestNode {
       stored: bootstrapState([MEMBER], { records, hash, stamp: 0 }),
       machine,
       machineType: MACHINE_TYPE,
-      // There is no other member with which to compare hashes.
-      settings: { ...DEFAULT_SETTINGS, hashIntervalMs: Infinity },
+      // There is no other member with which to compare hashes, and a command cannot wait for a clock that stands still.
+      settings: { ...DEFAULT_SETTINGS, hashIntervalMs: Infinity, gatherMs: 0 },
       clock,
       random: () => 0,
       disk: DISCARDING_DISK,

@@ -8,7 +8,7 @@ import { RaftGroup } from '../support/raft-group.js'
 import { connectToCounter, only, totalOn, watch } from '../support/sim.js'
 
 t.test('commands that cannot be placed pile up only so far', async (t) => {
-  const proposer = new Proposer(new RaftGroup().node(1), { now: () => 0 }, () => undefined)
+  const proposer = new Proposer(new RaftGroup().node(1), { now: () => 0 }, 5, () => undefined)
   for (let count = 0; count < 40; count++) proposer.add('x'.repeat(1024 * 1024))
   t.equal(proposer.propose(Infinity, 0).flatMap(({ commands }) => commands).length, 17)
 })
