@@ -4,17 +4,33 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readdirSync, statSync } from 'node:fs'
 import { availableParallelism } from 'node:os'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { Parser } from 'tap-parser'
 
 /** In seconds. A run that was asked to be longer has none. */
-const timeLimitOf = (file) =>
-  process.env.SEEDS || process.env.KILLS || process.env.NAMES ? 0 : file.includes('test/drills/') ? 900 : 240
+const timeLimitOf = (name) =>
+  process.env.SEEDS || process.env.KILLS || process.env.NAMES ? 0 : name.includes('test/drills/') ? 900 : 480
 /** A test ends before V8's costlier optimizations pay off, and other tests need the cores that V8's threads would use. */
 const V8_FLAGS = ['--no-turbo-inlining', '--single-threaded-gc', '--min-semi-space-size=16']
 const counts = { passed: 0, failed: 0, skipped: 0 }
 
 const startsProcesses = (file) => /test\/(real|browser|drills)\//.test(file)
+
+/** This file registers a tracer for its whole process. */
+const needsOwnProcess = (file) => startsProcesses(file) || file.endsWith('client/tracing.test.js')
+
+/**
+ * Maps a name to the files that run in one process. The files of a folder share a process, because loading and compiling
+ * Petrel takes longer than most of them do. The largest folders come first, so that the cores finish together.
+ */
+function inProcesses(files) {
+  const byName = new Map()
+  for (const file of files) {
+    const name = needsOwnProcess(file) ? file : dirname(file)
+    byName.set(name, [...(byName.get(name) ?? []), file])
+  }
+  return [...byName].sort(([, a], [, b]) => b.length - a.length)
+}
 
 function testFilesIn(path) {
   if (!statSync(path).isDirectory()) return [path]
@@ -24,10 +40,11 @@ function testFilesIn(path) {
     .sort()
 }
 
-async function runFile(file) {
+async function runProcess(name, files) {
   const began = performance.now()
-  const env = { TAP_TIMEOUT: `${timeLimitOf(file)}`, ...process.env }
-  const child = spawn(process.execPath, [...(startsProcesses(file) ? [] : V8_FLAGS), file], {
+  const env = { TAP_TIMEOUT: `${timeLimitOf(name)}`, ...process.env }
+  const args = startsProcesses(name) ? files : [...V8_FLAGS, join(import.meta.dirname, 'import-tests.js'), ...files]
+  const child = spawn(process.execPath, args, {
     env,
     stdio: ['ignore', 'pipe', 'inherit'],
   })
@@ -35,24 +52,25 @@ async function runFile(file) {
   let transcript = ''
   let failures = 0
   parser.on('line', (line) => (transcript += line))
-  parser.on('assert', ({ ok, skip, name }) => {
-    if (skip) console.log(`skip  ${name}: ${skip}`)
+  parser.on('assert', ({ ok, skip, name: title }) => {
+    if (skip) console.log(`skip  ${title}: ${skip}`)
     if (ok) counts[skip ? 'skipped' : 'passed']++
     else failures++
   })
   const [[status]] = await Promise.all([once(child, 'close'), once(parser, 'complete')])
-  // A file that dies outside any test counts as one failure.
+  // A process that dies outside any test counts as one failure.
   if (status !== 0) failures ||= 1
   counts.failed += failures
   const seconds = ((performance.now() - began) / 1000).toFixed(0)
   console.log(
-    failures === 0 ? `ok    ${file} (${seconds} s)` : `FAIL  ${file}\n${transcript.replace(/^\s*ok \d+.*\n/gm, '')}`,
+    failures === 0 ? `ok    ${name} (${seconds} s)` : `FAIL  ${name}\n${transcript.replace(/^\s*ok \d+.*\n/gm, '')}`,
   )
 }
 
 async function runAll(files, lanes) {
+  const left = inProcesses(files)
   const lane = async () => {
-    while (files.length > 0) await runFile(files.shift())
+    while (left.length > 0) await runProcess(...left.shift())
   }
   await Promise.all(Array.from({ length: lanes }, lane))
 }

@@ -16,8 +16,6 @@ function startWith(tasks, input) {
   return { m, worker }
 }
 
-t.setTimeout(0)
-
 t.test('random workflows under random operations stay safe, can be ended, and leave nothing behind', async (t) => {
   for (const seed of seeds(8)) {
     const fuzzer = new WorkflowFuzzer(seed)
