@@ -3,6 +3,7 @@ import type { TaskContext, TransactionalHandler, WorkflowFile } from '../../../s
 import type { Run } from '../../../src/machine/workflows/run.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
+import { type Ending, TransactionalStore } from './transactional-store.js'
 import type { Workload, WorkloadContext } from './workload.js'
 
 const ROUNDS = 3
@@ -18,25 +19,15 @@ const TALLY: WorkflowFile = {
   },
 }
 
-type Transaction = 'prepared' | 'committed' | 'rolled back'
-
 /** Clients race to send the same signals to runs, while workers that come and go repeat a transaction. */
 export function signals({ reference }: WorkloadContext): Workload {
   const tallies = (): Run[] => reference.workflows.views.allRuns().filter(({ row }) => row.workflow === TALLY.workflow)
-  /** A transactional store that all workers share, indexed by key and then by attempt. */
-  const store = new Map<string, Map<number, Transaction>>()
+  const store = new TransactionalStore()
   const commits = new Map<string, Set<number>>()
-  const attemptsOf = ({ key }: TaskContext) => getOrAdd(store, key, () => new Map<number, Transaction>())
   let count = 0
 
-  function settle(context: TaskContext, as: Transaction): void {
-    const attempts = attemptsOf(context)
-    const before = attempts.get(context.attempt)
-    const what = (): string => `attempt ${context.attempt} of ${context.key} was ${before}, and is ${as}`
-    const fits = before === as || before === 'prepared' || (before === undefined && as === 'rolled back')
-    check(fits, 'a transaction ends in one way', what)
-    attempts.set(context.attempt, as)
-    check([...attempts.values()].filter((one) => one === 'committed').length <= 1, 'one attempt commits', what)
+  function settle(context: TaskContext, as: Ending): void {
+    store.end(context, as)
     if (as === 'committed') getOrAdd(commits, context.runId, () => new Set<number>()).add(context.iteration)
   }
 
@@ -47,9 +38,9 @@ export function signals({ reference }: WorkloadContext): Workload {
       check(committed >= iteration - 1, 'an iteration follows the commit of the one before', () => key)
       await user.sleep(user.prng.chance(0.2) ? user.prng.scale(1, 1000) : 1)
       if (user.prng.chance(0.1)) throw new Error('for now')
-      if (attemptsOf(context).get(context.attempt) === 'rolled back') throw new Error('it has been rolled back already')
-      check(!attemptsOf(context).has(context.attempt), 'each iteration has a key of its own', () => key)
-      attemptsOf(context).set(context.attempt, 'prepared')
+      if (store.stateOf(context) === 'rolled back') throw new Error('it has been rolled back already')
+      check(!store.stateOf(context), 'each iteration has a key of its own', () => key)
+      store.prepare(context)
       return iteration
     },
     commit: (context) => settle(context, 'committed'),

@@ -7,6 +7,7 @@ import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
 import { RunOperator } from './operating.js'
 import { checkTrace, traceOf } from './traces.js'
+import { type Ending, TransactionalStore } from './transactional-store.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
 const POOL = 'workflow/pool'
@@ -45,14 +46,11 @@ const FAIR_ERRAND: WorkflowFile = {
   },
 }
 
-type Transaction = 'prepared' | 'committed' | 'rolled back'
-
 /** Workers stop and restart with their journals, their handlers are slow or throw, and people race for claims. */
 export function workflows({ reference }: WorkloadContext): Workload {
   const { views } = reference.workflows
   const beganAtVersion1 = reference.settings.version < 2
-  /** A transactional store that all workers share, indexed by key and then by attempt. */
-  const store = new Map<string, Map<number, Transaction>>()
+  const store = new TransactionalStore()
   const results = new Map<string, string>()
   const folders = new Map<SimUser, Set<number>>()
   const errands = (): Run[] => views.allRuns().filter(({ row }) => row.workflow === ERRAND.workflow)
@@ -90,17 +88,10 @@ export function workflows({ reference }: WorkloadContext): Workload {
       await performTask(user, context)
       return context.fence
     }
-    const attemptsOf = ({ key }: TaskContext) => getOrAdd(store, key, () => new Map<number, Transaction>())
-    const settle = async (context: TaskContext, as: Transaction): Promise<void> => {
+    const settle = async (context: TaskContext, as: Ending): Promise<void> => {
       await user.sleep(user.prng.chance(0.2) ? user.prng.scale(1, 2 * TIMEOUT_MS) : 1)
       if (user.prng.chance(0.1)) throw new Error('the store is away')
-      const attempts = attemptsOf(context)
-      const before = attempts.get(context.attempt)
-      const what = (): string => `attempt ${context.attempt} of ${context.key} was ${before}, and is ${as}`
-      const fits = before === as || before === 'prepared' || (before === undefined && as === 'rolled back')
-      check(fits, 'a transaction ends in one way', what)
-      attempts.set(context.attempt, as)
-      check([...attempts.values()].filter((one) => one === 'committed').length <= 1, 'one attempt commits', what)
+      store.end(context, as)
     }
     return {
       left: increment,
@@ -109,8 +100,8 @@ export function workflows({ reference }: WorkloadContext): Workload {
       book: {
         async prepare(context) {
           await performTask(user, context)
-          if (attemptsOf(context).has(context.attempt)) throw new Error('it has been rolled back already')
-          attemptsOf(context).set(context.attempt, 'prepared')
+          if (store.stateOf(context)) throw new Error('it has been rolled back already')
+          store.prepare(context)
           return { key: context.key, attempt: context.attempt }
         },
         commit: (context) => settle(context, 'committed'),
@@ -127,7 +118,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
           () => `${runId} counts ${Number(seen)} of ${writers}`,
         )
         const booked = output.book as { key: string; attempt: number } | null
-        const state = booked && store.get(booked.key)?.get(booked.attempt)
+        const state = booked && store.stateOf(booked)
         check(
           booked === null || state === 'committed',
           'a task follows the commit before it',
@@ -241,8 +232,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
     },
 
     checkEnd() {
-      for (const [key, attempts] of store)
-        check(![...attempts.values()].includes('prepared'), 'every prepared attempt commits or rolls back', () => key)
+      store.checkAllEnded()
       const left = views.counts()
       check(
         Object.values(left).every((size) => size === 0),
