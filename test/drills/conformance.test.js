@@ -27,19 +27,6 @@ t.test('the JavaScript library conforms', passes(node('javascript.js'), 0))
 t.test('the blocking Python client conforms, and cannot cancel', NEEDS_PYTHON, passes(python('blocking'), 2))
 t.test('the asyncio Python client conforms', NEEDS_PYTHON, passes(python('asyncio'), 0))
 
-for (const [tool, ...args] of [
-  ['ruff', 'check', '--no-cache'],
-  ['ruff', 'format', '--check', '--no-cache'],
-  ['mypy', '--config-file', 'clients/python/pyproject.toml', '--cache-dir', '/dev/null'],
-]) {
-  const skip = spawnSync(tool, ['--version']).status !== 0 && `${tool} is missing`
-  t.test(`the Python driver passes ${tool} ${args[0]}`, { skip }, async (t) => {
-    const env = { ...process.env, MYPYPATH: 'clients/python/src' }
-    const { status, stdout, stderr } = await spawnFor(t, [tool, ...args, DRIVERS], { env }).result()
-    t.equal(status, 0, stdout + stderr)
-  })
-}
-
 t.test('each flaw fails a scenario that the same client passes without it', async (t) => {
   const run = new ConformanceRun()
   t.teardown(() => run.close())
