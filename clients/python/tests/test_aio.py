@@ -182,7 +182,10 @@ class Asyncio(ClusterCase):
         locks = [client.lock(f"{self.name}-{at}") for at in range(400)]
         grants = await asyncio.gather(*[lock.acquire() for lock in locks])
         waiters = [asyncio.create_task(lock.acquire()) for lock in locks]
-        timeouts = await asyncio.gather(*[lock.acquire(timeout=1) for lock in locks], return_exceptions=True)
+        # A timeout allows only two more seconds for answers, so the timed calls must not wait behind 400 others.
+        await asyncio.sleep(0)
+        self.until_count("waiters", 1, f"lock/{self.name}-399")
+        timeouts = await asyncio.gather(*[lock.acquire(timeout=1) for lock in locks[::40]], return_exceptions=True)
         self.assertEqual({error.code for error in timeouts}, {"TIMEOUT"})
         await grants[-1].release()
         self.assertGreater((await waiters[-1]).fence, grants[-1].fence)
