@@ -104,7 +104,7 @@ class Cluster implements TestCluster {
     private readonly timeline: Timeline,
   ) {}
 
-  // These are arrow functions, so that a test can pass `cluster.connect` to the code that it tests.
+  // The cluster's methods are arrow functions, so that a test can pass `cluster.connect` to the code that it tests.
   readonly connect = async (options: TestConnectOptions = {}): Promise<Client> => {
     this.checkOpen()
     checkOptions(options, [...CONNECT_OPTIONS], 'connect')

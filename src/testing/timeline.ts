@@ -39,7 +39,8 @@ export class Timeline {
   advance(ms: number): Promise<void> {
     return new Promise((resolve, reject) => {
       const until = this.parts.loop.now + ms
-      // Of two calls that end together the later goes first, because the earlier may be waiting for the later's handler.
+      // If two calls of `advance` end at the same time, the newer is resolved first. A handler may have made the newer
+      // call, and the older call cannot finish until that handler has.
       const index = this.advances.findIndex((other) => other.until >= until)
       this.advances.splice(index === -1 ? this.advances.length : index, 0, { until, resolve, reject })
       if (!this.isRunning) void this.run()

@@ -36,6 +36,11 @@ export function renderReport({ operations, run }: History, summary: Summary): st
   const clients = run && run.settings.clients + (run.settings.pythonClients ?? 0)
   const setting = run && `${run.settings.nodes} nodes, ${clients} clients and ${run.faults.length} faults`
   const shown = findings.slice(0, MAX_FINDINGS)
+  const counts = [
+    table(['language', 'grants'], Object.entries(grants)),
+    table(['fault', 'times'], Object.entries(faults)),
+    table(['seen', 'times'], Object.entries(observed)),
+  ]
   const log = run?.faults.toSorted((a, b) => a.at - b.at).map((f) => [seconds(f.at), seconds(f.end), f.name, f.detail])
   return markup`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -49,7 +54,7 @@ ${findings[0] && markup`<h2 id="findings">Findings</h2>${shown.map((finding) => 
 ${findings.length > shown.length && markup`<p>And ${findings.length - shown.length} more, which --json lists.</p>`}
 <h2>What happened</h2>
 <div class="tables">${callCounts(operations)}
-  ${run && [table(['language', 'grants'], Object.entries(grants)), table(['fault', 'times'], Object.entries(faults)), table(['seen', 'times'], Object.entries(observed))]}
+  ${run && counts}
 </div>
 ${log && markup`<details><summary>Every fault</summary>${table(['from', 'to', 'fault', 'what'], log)}</details>`}
 </body></html>

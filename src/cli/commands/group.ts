@@ -85,7 +85,8 @@ function describe({ name, settings, instances, slots, pending, parked, waiting }
   const { topics, routing, standby, attempts, timeoutMs, maxPending, prefetch = 1 } = settings
   return [
     `group ${name} consumes ${topics.join(', ')}`,
-    `routing ${routing}; secondary ${standby.secondary}, dr ${standby.dr}; ${counted(attempts, 'attempt')} of ${timeoutMs}ms; maxPending ${maxPending}; prefetch ${prefetch}`,
+    `routing ${routing}; secondary ${standby.secondary}, dr ${standby.dr}; ` +
+      `${counted(attempts, 'attempt')} of ${timeoutMs}ms; maxPending ${maxPending}; prefetch ${prefetch}`,
     `messages: ${pending} pending, ${parked} parked, ${waiting} waiting for room`,
     '',
     ...table(
