@@ -1,6 +1,6 @@
 // These faults destroy one node's data. The chaos tool then replaces the member itself, using the watchdog's code.
 import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, relative } from 'node:path'
 import { loadConfig } from '../../src/node/config.js'
 import { folderStatusOf } from '../../src/storage/folder-status.js'
 import { CRASHES, CRASHES_THAT_MEAN_DAMAGE } from '../../src/watchdog/node-supervisor.js'
@@ -101,10 +101,10 @@ async function replace({ waits, testbed }: FaultInstance, node: NodeProcess): Pr
 }
 
 function filesIn(folder: string): string[] {
-  return [
-    ...readdirSync(folder).filter((name) => name !== 'db'),
-    ...readdirSync(join(folder, 'db')).map((name) => `db/${name}`),
-  ].sort()
+  return readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => relative(folder, join(entry.parentPath, entry.name)))
+    .sort()
 }
 
 /** Flips one bit and describes which. Returns undefined if the file is empty, or a running node has just deleted it. */
