@@ -89,6 +89,22 @@ t.test('a client whose move to the leader has failed tries again later', async (
   t.same(sentTo, [cluster.followers[0].name, leader.name])
 })
 
+t.test("a client stays on a follower to which the leader's address leads", async (t) => {
+  const cluster = new SimCluster()
+  const leader = await cluster.elected()
+  const [first, second] = cluster.followers
+  const host = cluster.newHost()
+  const { dial } = host
+  const dialled = []
+  host.dial = (endpoint, events) => {
+    dialled.push(endpoint)
+    return dial(endpoint === leader.endpoint ? second.endpoint : endpoint, events)
+  }
+  await connectToCounter(cluster, { endpoints: [first.endpoint] }, host)
+  await cluster.run(10_000)
+  t.same(dialled, [first.endpoint, leader.endpoint])
+})
+
 for (const size of [2, 3, 4, 5]) {
   t.test(`of ${size} nodes, those that may stand still to sync never include one that a majority needs`, async (t) => {
     const { cluster, write } = await writing({ size })

@@ -351,7 +351,9 @@ export class Connection {
     const target = members.find(({ id }) => id === leader)
     // If the client leaves the leader, say for being slow to answer, it may plan to return in the same term.
     if (leader === node) this.followedTerm = term - 1
-    if (leader === node || target?.endpoint !== this.move?.endpoint) this.move = undefined
+    // A move has also ended if the leader's address has led to a follower, as an address that the nodes share may.
+    const hasArrived = leader === node || this.node?.endpoint === this.move?.endpoint
+    if (hasArrived || target?.endpoint !== this.move?.endpoint) this.move = undefined
     // A lease keeper never moves, because it only renews, and any node forwards a renewal.
     if (!target || leader === node || term <= this.followedTerm || this.options.standby) return
     this.followedTerm = term
