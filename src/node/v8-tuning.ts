@@ -1,4 +1,5 @@
 // Sets the V8 flags with which a node serves.
+import { PerformanceObserver } from 'node:perf_hooks'
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8'
 
 /**
@@ -7,10 +8,11 @@ import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'n
  */
 const GROWTH = { mostPercent: 30, leastPercent: 10, bytes: 128 * 1024 * 1024 }
 /**
- * The size at which V8's young generation stops growing. In a much smaller one, waiting requests outlive two collections
- * and must then be collected with the whole heap. Later versions of Node would let it take well over 100 MiB.
+ * Each of the two semi-spaces of V8's young generation may double until it holds this much. In much smaller ones,
+ * waiting requests outlive two collections and must then be collected with the whole heap. Later versions of Node would
+ * let the generation take well over 100 MiB.
  */
-const YOUNG_GENERATION_BYTES = 16 * 1024 * 1024
+const SEMI_SPACE_BYTES = 6 * 1024 * 1024
 const GROWTH_CHECK_INTERVAL_MS = 1000
 
 const SERVING_FLAGS = [
@@ -53,12 +55,20 @@ export function limitGarbageInLargeHeap(): void {
  */
 export function tuneForServing(): void {
   for (const flag of SERVING_FLAGS) setFlagsFromString(flag)
-  // V8 accepts a maximum for the young generation only on the command line, so its growth is switched on and off.
+  limitYoungGeneration()
+}
+
+/**
+ * V8 accepts a maximum for the young generation only on the command line, so its growth is switched on and off. Any
+ * collection can double the size, so each collection is followed by a check.
+ */
+function limitYoungGeneration(): void {
   let mayGrow = false
-  setInterval(() => {
+  new PerformanceObserver(() => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')
-    const isSmall = (young?.space_size ?? Infinity) < YOUNG_GENERATION_BYTES
+    // `space_size` does not give the capacity, because in Node 26 it counts only the pages that are in use.
+    const isSmall = young !== undefined && young.space_used_size + young.space_available_size < SEMI_SPACE_BYTES
     if (isSmall !== mayGrow) setFlagsFromString(`--semi-space-growth-factor=${isSmall ? 2 : 1}`)
     mayGrow = isSmall
-  }, GROWTH_CHECK_INTERVAL_MS).unref()
+  }).observe({ type: 'gc' })
 }
