@@ -39,7 +39,10 @@ export class Servers {
   leader() {
     return eventually(async () => {
       const dead = this.nodes.find(({ child }) => (child.process.exitCode ?? child.process.signalCode) !== null)
-      if (dead) throw new Error(`a node has stopped: ${dead.child.stderr.slice(-2000)}`)
+      if (dead) {
+        const { status, stdout, stderr } = await dead.child.result()
+        throw new Error(`${dead.command[0]} has stopped with ${status}: ${(stdout + stderr).slice(-2000)}`)
+      }
       const roles = await Promise.all(this.nodes.map((node) => this.system.roleOf(node).catch(() => undefined)))
       const followers = roles.filter((role) => role === 'follower').length
       return followers === roles.length - 1 && this.nodes[roles.indexOf('leader')]
