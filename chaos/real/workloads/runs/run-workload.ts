@@ -1,7 +1,7 @@
 // Makes a workload in which each client starts one run after another, and works on everybody's runs.
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Run, WorkflowFile } from '../../../../src/client/index.js'
+import { PetrelError, type Run, type WorkflowFile } from '../../../../src/client/index.js'
 import type { Fields } from '../../../history/operation.js'
 import type { StepContext, Workload } from '../workload.js'
 import { checkRuns, type RunRules } from './run-record.js'
@@ -20,6 +20,20 @@ export interface RunPlan extends RunRules {
 }
 
 /**
+ * Removes a run that has ended. The cluster rightly refuses while a worker has yet to confirm the end of an attempt that
+ * another attempt has overtaken. `finishAll` removes such a run later.
+ */
+async function remove(run: Run): Promise<Fields> {
+  try {
+    await run.remove()
+    return { removed: true }
+  } catch (error) {
+    if (error instanceof PetrelError && error.message.endsWith('a worker has yet to confirm')) return { removed: false }
+    throw error
+  }
+}
+
+/**
  * Waits a moment for the run's result, and resolves to whether it came. The run is then removed, so that a long test
  * does not fill the cluster.
  */
@@ -30,7 +44,7 @@ async function finish(context: StepContext, { advance }: RunPlan, run: Run): Pro
     const { status, output } = await run.result({ timeout: RESULT_WAIT_MS })
     return { status, output: JSON.stringify(output) }
   })
-  if (result) await caller.call(run.id, 'remove', {}, () => run.remove().then(() => ({})))
+  if (result) await caller.call(run.id, 'remove', {}, () => remove(run))
   return result !== undefined
 }
 
