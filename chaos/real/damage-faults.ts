@@ -1,10 +1,11 @@
 // These faults destroy one node's data. The chaos tool then replaces the member itself, using the watchdog's code.
-import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from 'node:fs'
+import { closeSync, openSync, readdirSync, readSync, statSync, writeSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { loadConfig } from '../../src/node/config.js'
 import { folderStatusOf } from '../../src/storage/folder-status.js'
 import { CRASHES, CRASHES_THAT_MEAN_DAMAGE } from '../../src/watchdog/node-supervisor.js'
 import { replaceThroughQuorum } from '../../src/watchdog/replacement.js'
+import { removeFolderInUse } from '../process/remove-folder.js'
 import type { Prng } from '../random.js'
 import type { FaultInstance } from './fault-instance.js'
 import type { NodeProcess } from './node-process.js'
@@ -44,8 +45,7 @@ export function wipe(fault: FaultInstance): Promise<void> {
     if (prng.chance(0.3)) await node.kill()
     const live = node.running
     fault.note(live ? 'wiped as it runs' : 'wiped while it is down')
-    // The removal is retried because a running node may add a file meanwhile.
-    rmSync(node.dataFolder, { recursive: true, maxRetries: 5 })
+    removeFolderInUse(node.dataFolder)
     testbed.context.recorder.count('data folders wiped')
     if (!live) await node.start()
     await waits.until(() => !node.running, `${node.name} did not stop without its data`)

@@ -1,5 +1,5 @@
 // A real `petrel watchdog` must repair these faults, with no help from the chaos tool.
-import { rmSync } from 'node:fs'
+import { removeFolderInUse } from '../process/remove-folder.js'
 import type { FaultInstance } from './fault-instance.js'
 import type { NodeProcess } from './node-process.js'
 
@@ -20,10 +20,8 @@ export function hangUnderWatchdog(fault: FaultInstance): Promise<void> {
 }
 
 export function wipeUnderWatchdog(fault: FaultInstance): Promise<void> {
-  // The removal is retried because the node may add a file meanwhile.
-  const wipe = ({ dataFolder }: NodeProcess): void => rmSync(dataFolder, { recursive: true, maxRetries: 5 })
   return fault.testbed.nodePool.exclusively(() =>
-    underWatchdog(fault, 'wipe', 'members that a watchdog replaced', wipe),
+    underWatchdog(fault, 'wipe', 'members that a watchdog replaced', (node) => removeFolderInUse(node.dataFolder)),
   )
 }
 
