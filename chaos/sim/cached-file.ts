@@ -9,6 +9,11 @@ export class CachedFile {
   /** The unsynced writes by their offset, oldest first. */
   private readonly unsynced = new Map<number, Buffer>()
 
+  /** The number of different offsets that have an unsynced write. */
+  get unsyncedOffsets(): number {
+    return this.unsynced.size
+  }
+
   write(bytes: Buffer, offset: number): void {
     this.unsynced.delete(offset)
     this.unsynced.set(offset, bytes)

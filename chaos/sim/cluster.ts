@@ -12,6 +12,7 @@ import { Prng } from '../random.js'
 import { ConsensusChecks } from './checks/consensus.js'
 import { LogTimeChecks } from './checks/log-time.js'
 import { MembershipChecks } from './checks/membership.js'
+import { ReadIndexChecks } from './checks/read-index.js'
 import { ReplicationChecks, type ReplicationOptions } from './checks/replication.js'
 import { ClientHost } from './client-host.js'
 import { EventLoop } from './event-loop.js'
@@ -73,6 +74,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   private readonly consensus: ConsensusChecks
   private readonly replication: ReplicationChecks
   private readonly logTime = new LogTimeChecks()
+  private readonly readIndex = new ReadIndexChecks(this.everyNode)
   private hosts = 0
 
   constructor({
@@ -252,6 +254,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     const { from, to, message } = packet
     const sender = this.node(from)
     this.logTime.sent(sender, packet)
+    this.readIndex.sent(sender, packet, this.now)
     if (this.consensus.sent(sender, packet)) this.emit('elected', sender)
     if (message.type === 'ack' || message.type === 'reject') sender.answeredAt = this.now
     if (message.type === 'vote-reply' && message.granted && !message.pre) this.emit('voted', sender)

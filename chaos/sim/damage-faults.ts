@@ -93,9 +93,12 @@ export const DAMAGE_FAULTS = {
 
   'flipped-row': damage(({ node, prng }) => {
     const backend = node.disk.harm()
-    const key = prng.pick(backend.keys)
+    // The kind of row is picked first, because the state has so many rows that the log would seldom be hit.
+    const kindOf = (key: string): string => key.slice(0, key.indexOf('/'))
+    const kind = prng.pick([...new Set(backend.keys.map(kindOf))])
+    const key = prng.pick(backend.keys.filter((one) => kindOf(one) === kind))
     // A flipped bit in a key makes the row disappear from where it belongs, so that case is modelled as a lost row.
-    if (prng.chance(0.2)) backend.loseRow(key)
+    if (prng.chance(0.5)) backend.loseRow(key)
     else backend.flipRow(key, prng.next(), prng.whole(0, 6))
   }),
 

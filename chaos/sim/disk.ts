@@ -180,6 +180,16 @@ export class SimDisk {
     this.context.syncing()
   }
 
+  private confirm(write: DiskWrite): void {
+    check(
+      this.backend.files.witness.unsyncedOffsets < 2,
+      'a node starts again after any crash',
+      () => 'a power cut could now tear both slots of the witness file',
+    )
+    this.confirmed.write(write)
+    this.context.written(write)
+  }
+
   private watch(disk: Disk, process: SimProcess): Disk {
     const landed = <T>(call: DiskCall, result: T): T | Promise<T> => {
       this.onLanded?.(call)
@@ -197,14 +207,12 @@ export class SimDisk {
         if (process.alive) this.unconfirmed = write
         await disk.write(write)
         this.unconfirmed = undefined
-        this.confirmed.write(write)
-        this.context.written(write)
+        this.confirm(write)
         return landed({ kind: 'write', write }, undefined)
       },
       writeNow: (write) => {
         if (this.onLanded || !disk.writeNow(write)) return false
-        this.confirmed.write(write)
-        this.context.written(write)
+        this.confirm(write)
         return true
       },
       stage: async (records: StateRecord[], fresh) => {

@@ -23,6 +23,28 @@ export const splitVote: Fault = ({ cluster: { nodes, leader, network }, prng }) 
   }
 }
 
+/**
+ * Makes a node store a vote and new entries in one write, with no change of term:
+ * 1. A follower is told to start an election, and its messages to the voter are held.
+ * 2. The voter learns of the new term from a refused pre-vote.
+ * 3. The held messages arrive in one batch. If the follower has won, they include its first entries.
+ */
+export const lateVote: Fault = ({ cluster: { nodes, leader, network }, prng }) => {
+  const [candidate, voter] = prng.shuffled(nodes.filter((node) => node !== leader))
+  if (!leader || !candidate || !voter) return undefined
+  network.injectBatch(leader.id, candidate.id, [{ type: 'timeout-now', term: leader.replica.raft.term }])
+  const release = network.drop(({ from, to, message }) => {
+    if (from !== candidate.id || to !== voter.id) return false
+    if (message.type === 'vote' && message.ballot !== 'pre')
+      network.injectBatch(from, to, [{ type: 'vote-reply', term: message.term, pre: true, granted: false }])
+    return true
+  })
+  return () => {
+    const held = release().map(({ message }) => message)
+    network.injectBatch(candidate.id, voter.id, held)
+  }
+}
+
 /** Cuts off each new leader soon after it wins, so that the nodes' logs come to differ in both terms and lengths. */
 export const leaderChase: Fault = ({ cluster, prng }) => {
   const { network, eventLoop } = cluster

@@ -1,7 +1,7 @@
 // The table of faults that the simulator can inject, by the names that appear in its trace and summary.
 import type { PeerMessage } from '../../src/replica/interfaces.js'
 import { DAMAGE_FAULTS } from './damage-faults.js'
-import { leaderChase, splitVote } from './election-faults.js'
+import { lateVote, leaderChase, splitVote } from './election-faults.js'
 import type { Fate } from './fate.js'
 import type { Fault, Repair, Target } from './fault.js'
 import { lostGrant, lostRecalls, lostReply } from './lost-reply.js'
@@ -136,6 +136,7 @@ export const NODE_FAULTS = {
 export const TRANSIENT_FAULTS = {
   ...NODE_FAULTS,
   'split-vote': splitVote,
+  'late-vote': lateVote,
   'stale-snapshot': staleSnapshot,
   'leader-chase': ofPeers(leaderChase),
   loss: ofPeers(noise('loss', 0.01, 0.6)),

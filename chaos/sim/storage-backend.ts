@@ -1,6 +1,8 @@
 import { assertDefined } from '../../src/base/assert.js'
+import { verifyChecksum } from '../../src/base/checksum.js'
 import { compareText } from '../../src/base/collections.js'
 import type { Database, KeyRange, StorageBackend } from '../../src/storage/backend.js'
+import { type Head, HEAD_KEY } from '../../src/storage/layout.js'
 import { CachedFile } from './cached-file.js'
 import type { Fate } from './fate.js'
 import { updateRows } from './rows.js'
@@ -97,6 +99,11 @@ export class SimStorageBackend {
       else if (fate === 'torn' && !atomic) updateRows([...changes].slice(0, changes.size >> 1), this.rows)
     }
     for (const file of Object.values(this.files)) file.settle(fateOf)
+  }
+
+  /** The head that a restart would find in the store after a power cut. Reading it throws if it is damaged. */
+  get syncedHead(): Head {
+    return JSON.parse(verifyChecksum(HEAD_KEY, this.rows.get(HEAD_KEY))) as Head
   }
 
   get keys(): string[] {

@@ -92,8 +92,9 @@ export class ConsensusChecks {
     this.votes.set(key, candidate)
     const covers = (stored?: HardState): boolean =>
       stored !== undefined && (stored.term > term || (stored.term === term && stored.vote === candidate))
-    const { confirmed, backend } = voter.disk
-    check(covers(confirmed.hardState), 'a vote is synced first', () => `${ballot}, which its database may yet lose`)
+    const { confirmed, backend, harmed } = voter.disk
+    const stored = harmed ? confirmed.hardState : backend.syncedHead
+    check(covers(stored), 'a vote is synced first', () => `${ballot}, which its database may yet lose`)
     const witnessed = headsIn(backend.files.witness.synced).some(covers)
     check(witnessed, 'a vote is synced first', () => `${ballot}, which its witness file may yet lose`)
   }
