@@ -4,7 +4,7 @@ import type { Workload } from './workload.js'
 
 /** Clients contend for two locks in every way that the library offers. */
 export function locks(): Workload {
-  const queues = new Map<string, (string | null)[]>()
+  const queues = new Map<string, string[]>()
   return {
     protocols: {},
     mayRunTogether: (actions) => actions.length <= 1,
@@ -15,9 +15,10 @@ export function locks(): Workload {
         'tokens are neither made nor lost',
         () => `${name} has ${holders.length} holders and ${marking.free} free`,
       )
-      const queue = [...holders, ...waiters].map(({ label }) => label)
-      const remaining = (queues.get(name) ?? []).filter((label) => queue.includes(label))
-      const inOrder = remaining.every((label, at) => queue[at] === label)
+      // A label alone does not identify a request, because a restarted run asks again under its old label.
+      const queue = [...holders, ...waiters].map(({ label, lease }) => `${label} of lease ${lease}`)
+      const remaining = (queues.get(name) ?? []).filter((request) => queue.includes(request))
+      const inOrder = remaining.every((request, at) => queue[at] === request)
       check(inOrder, 'places kept', () => `the queue of ${name} went from ${remaining.join()} to ${queue.join()}`)
       queues.set(name, queue)
     },

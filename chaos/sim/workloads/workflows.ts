@@ -43,6 +43,9 @@ const FAIR_ERRAND: WorkflowFile = {
     right: { ...ERRAND.tasks.right, fair },
     book: { ...ERRAND.tasks.book, priority: { cel: 'size(input.tenant) - 2' } },
     close: { ...ERRAND.tasks.close, fair, uses: { ...RATE, cost: { cel: 'size(input.tenant)' } } },
+    // Each of these spends the whole rate, so one of them waits for it while other tasks take the workers' free slots.
+    mail: { uses: { ...RATE, cost: RATE.limit } },
+    text: { uses: { ...RATE, cost: RATE.limit } },
   },
 }
 
@@ -97,6 +100,8 @@ export function workflows({ reference }: WorkloadContext): Workload {
       left: increment,
       spare: increment,
       right: increment,
+      mail: () => null,
+      text: () => null,
       book: {
         async prepare(context) {
           await performTask(user, context)
