@@ -140,7 +140,8 @@ export function workflows({ reference }: WorkloadContext): Workload {
       const { output = null, history = [] } = run.tasks[stage.index] ?? {}
       const key = `${run.row.number}/${stage.name}`
       check(!results.has(key) || results.get(key) === output, 'the first result logged wins', what)
-      if (output !== null) results.set(key, output)
+      // A migration to a version that lacks a task drops its output, so only the tasks of both versions are followed.
+      if (output !== null && stage.name in ERRAND.tasks) results.set(key, output)
       const jobs = run.jobs.filter((job) => job.taskPlan === stage && isCurrent(job))
       const isOpen = run.stateOf(stage) === 'active' || run.stateOf(stage) === 'committing'
       check(jobs.length === Number(isOpen), 'an open task has one job, and a settled one none', what)
