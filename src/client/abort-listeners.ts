@@ -23,3 +23,11 @@ export function onAbort(signal: AbortSignal, listener: () => void): Cancel {
     if (listeners.all.delete(listener) && listeners.all.size === 0) signal.removeEventListener('abort', listeners)
   }
 }
+
+/** Settles as the work does, or rejects as soon as the signal aborts, so that work that hangs holds up nothing. */
+export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const stopListening = onAbort(signal, () => reject(signal.reason as Error))
+    void new Promise<T>((settle) => settle(work())).then(resolve, reject).finally(stopListening)
+  })
+}

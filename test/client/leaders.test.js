@@ -1,6 +1,6 @@
 import t from 'tap'
 import { twoClients } from '../support/clients.js'
-import { watch } from '../support/sim.js'
+import { cutPower, watch } from '../support/sim.js'
 
 t.test('an election tells who leads, with the value that the candidate gave', async (t) => {
   const { cluster, one, two, call } = await twoClients()
@@ -72,4 +72,26 @@ t.test('a cluster at version 1, and a token that does not cover the election, ar
   t.equal(await call(app.election('mine').leader()), undefined)
   const refusal = new Promise((onError) => app.election('e').observe(t.fail, { onError }))
   t.match(await call(refusal), { code: 'FORBIDDEN' })
+})
+
+t.test('a signal ends a campaign or a request while an outage delays the checks that come before it', async (t) => {
+  const { cluster, one } = await twoClients(undefined, { version: 1 })
+  cutPower(cluster)
+  const reason = new Error('no longer wanted')
+  // A value makes the client ask for the cluster's version, and an odd name makes it ask whether that name exists.
+  const waits = {
+    lead: (signal) => one.election('e').lead(t.fail, { value: 1, signal }),
+    acquire: (signal) => one.election('e').acquire({ value: 1, signal }),
+    'an odd name': (signal) => one.lock('😀'.slice(0, 1)).acquire({ signal }),
+  }
+  for (const [name, wait] of Object.entries(waits)) {
+    const controller = new AbortController()
+    const [early, late] = [watch(wait(AbortSignal.abort(reason))), watch(wait(controller.signal))]
+    await cluster.run(100)
+    t.equal(early.error, reason, `${name}, with a signal that has aborted already`)
+    t.equal(late.state, 'pending')
+    controller.abort(reason)
+    await cluster.run(1)
+    t.equal(late.error, reason, name)
+  }
 })

@@ -6,6 +6,7 @@ import { LIMITS } from '../../api/limits.js'
 import { type EncodedBody, type MessageChunk, partLengthFor } from '../../api/messaging.js'
 import { traceFieldOf } from '../../api/traceparent.js'
 import { validate } from '../../api/validate.js'
+import { unlessAborted } from '../abort-listeners.js'
 import { checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
@@ -39,19 +40,6 @@ export interface CommitListener {
  * gone.
  */
 const UNREPORTABLE_CODES = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
-
-/**
- * Settles as the work does, or rejects as soon as the signal aborts, so that a function that hangs holds up nothing.
- */
-export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const onAbort = (): void => reject(signal.reason as Error)
-    signal.addEventListener('abort', onAbort)
-    void new Promise<T>((settle) => settle(work()))
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', onAbort))
-  })
-}
 
 /**
  * One call of a group's handler. On a primary the message is claimed, and the attempt ends in a commit, a failure or

@@ -7,6 +7,7 @@ import { checkNewNames } from '../../api/new-names.js'
 import { validate } from '../../api/validate.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Duration } from '../../base/duration.js'
+import { unlessAborted } from '../abort-listeners.js'
 import { checkCount, checkDuration, checkName, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
@@ -199,9 +200,18 @@ export class Holdable {
       const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
       return send(assertDefined(enrolments[0], 'an enrolment').lease, lifetimes, this.#context.clock.now())
     }
-    const startIfSupported = () => this.#context.confirmVersionFor(operation)?.then(start) ?? start()
-    const checkAndStart = () =>
-      checkNewNames(operation, (query) => this.#context.query(query))?.then(startIfSupported) ?? startIfSupported()
+    // A check that asks the cluster can last as long as an outage, so the caller's signal ends it too.
+    const abortable = (check: Promise<void> | undefined) =>
+      check && signal ? unlessAborted(signal, () => check) : check
+    const startIfSupported = () => {
+      signal?.throwIfAborted()
+      return abortable(this.#context.confirmVersionFor(operation))?.then(start) ?? start()
+    }
+    const checkAndStart = () => {
+      signal?.throwIfAborted()
+      const namesChecked = checkNewNames(operation, (query) => this.#context.query(query))
+      return abortable(namesChecked)?.then(startIfSupported) ?? startIfSupported()
+    }
     const client = this.#context.options
     return client.tracing.isOn ? traceRequest(client, operation, signal, checkAndStart) : checkAndStart()
   }
