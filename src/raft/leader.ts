@@ -151,6 +151,7 @@ export class LeaderState {
     const nonQuorum = heartbeat ? [] : this.nonQuorumVoters()
     const covered = this.hasQuorumWith(nonQuorum, now)
     for (const [to, progress] of this.followers) {
+      if (!this.mayReplicateTo(to)) continue
       const isNonQuorum = nonQuorum.includes(to)
       if (isNonQuorum && progress.defer(now)) continue
       for (const append of progress.takeAppends(this.round, heartbeat)) {
@@ -169,6 +170,18 @@ export class LeaderState {
 
   private get termCommitted(): boolean {
     return this.node.log.termAt(this.node.log.commit) === this.term
+  }
+
+  /**
+   * A learner gets nothing until an entry of this term has committed. Otherwise the loss of one voter could end all
+   * elections:
+   * 1. An earlier leader appended the learner's promotion, and sent it to nobody. It now needs the learner's vote.
+   * 2. This leader sends its first entry to the learner alone, and is then lost for good.
+   * 3. The learner refuses the earlier leader, which refuses the other voters, each because its own log is more recent.
+   *    The learner does not campaign, since it knows of no promotion.
+   */
+  private mayReplicateTo(member: MemberId): boolean {
+    return this.termCommitted || isVoter(this.node.log.membership, member)
   }
 
   /**

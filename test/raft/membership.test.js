@@ -42,6 +42,23 @@ t.test('a learner that has not heard of its promotion still votes', async (t) =>
   t.equal(group.leader.id, 2)
 })
 
+t.test('a leader that never commits does not leave a learner blocking the election after it', async (t) => {
+  const group = new RaftGroup({ size: 4, voters: [1, 2, 3] })
+  const first = group.elect(1)
+  // Only node 1 gets the entry that promotes node 4.
+  const rejoin = group.split(1)
+  first.changeMembership(membersOf([1, 2, 3, 4]), [1, 2, 3, 4])
+  group.settle()
+  // Node 2 wins the next term, can replicate only to the learner, and is lost for good.
+  group.drop(({ from, to, message }) => from === 2 && to === 3 && message.type === 'append')
+  group.elect(2)
+  group.crash(2)
+  group.restart(1)
+  rejoin()
+  group.elapse(10 * TIMEOUT)
+  t.match(group.leader, { id: 1, log: { membership: { voters: [1, 2, 3, 4], outgoing: { length: 0 } } } })
+})
+
 t.test('a joint membership needs both majorities, and is left once', async (t) => {
   const group = new RaftGroup({ voters: [1] })
   const leader = group.elect(1)
