@@ -37,6 +37,8 @@ export class ClientPool {
   readonly clientSlots: ClientSlot[]
   /** For each workload, the start time of the latest step that the cluster served. */
   readonly servedSince = new Map<WorkloadName, number>()
+  /** The clients that have begun to close. Their last calls may still take effect. */
+  readonly closing = new Set<SimUser>()
   served = 0
   private readonly workloads: Map<string, Workload>
   readonly grants: GrantChecks
@@ -72,6 +74,15 @@ export class ClientPool {
   replace(clientSlot: ClientSlot): void {
     clientSlot.host = this.cluster.newHost()
     this.startClient(clientSlot)
+  }
+
+  /** Closes a client without waiting for it. */
+  close(user: SimUser): void {
+    this.closing.add(user)
+    user.client.close().then(
+      () => this.closing.delete(user),
+      (error: unknown) => this.cluster.eventLoop.fail(error),
+    )
   }
 
   /** Tells every task to end after its current step. */

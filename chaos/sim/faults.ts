@@ -148,9 +148,9 @@ export const TRANSIENT_FAULTS = {
     clientSlot.host.crash()
     return () => clientPool.replace(clientSlot)
   }),
-  'client-close': ofLiveClient(({ cluster, clientPool, clientSlot }) => {
+  'client-close': ofLiveClient(({ clientPool, clientSlot }) => {
     if (!clientSlot.user?.running) return undefined
-    clientSlot.user.client.close().catch((error: unknown) => cluster.eventLoop.fail(error))
+    clientPool.close(clientSlot.user)
     clientPool.replace(clientSlot)
     return NO_REPAIR
   }),

@@ -97,6 +97,10 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     // load than it can carry, and no protocol can fix that.
     if (!plan.gentle) setSpeeds({ latencyMs: 1, syncMs: 1 })
     await nemesis.end()
+    // A closing client can still start a run. That must happen before the last steps, whose workers finish all runs.
+    await requireWithin(cluster, 'every call ends', timeLimitOf(plan), () =>
+      [...clientPool.closing].map(({ name }) => `the closing of ${name}`),
+    )
     // A majority can be chosen only once the membership has stopped changing.
     await requireStableMembership(cluster, operator, plan)
     await nemesis.breakMinority()
