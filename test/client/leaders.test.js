@@ -74,24 +74,28 @@ t.test('a cluster at version 1, and a token that does not cover the election, ar
   t.match(await call(refusal), { code: 'FORBIDDEN' })
 })
 
-t.test('a signal ends a campaign or a request while an outage delays the checks that come before it', async (t) => {
+t.test('a signal or a timeout ends a wait while an outage delays the checks that come before it', async (t) => {
   const { cluster, one } = await twoClients(undefined, { version: 1 })
   cutPower(cluster)
   const reason = new Error('no longer wanted')
   // A value makes the client ask for the cluster's version, and an odd name makes it ask whether that name exists.
   const waits = {
-    lead: (signal) => one.election('e').lead(t.fail, { value: 1, signal }),
-    acquire: (signal) => one.election('e').acquire({ value: 1, signal }),
-    'an odd name': (signal) => one.lock('😀'.slice(0, 1)).acquire({ signal }),
+    lead: (options) => one.election('e').lead(t.fail, { value: 1, ...options }),
+    acquire: (options) => one.election('e').acquire({ value: 1, ...options }),
+    'an odd name': (options) => one.lock('😀'.slice(0, 1)).acquire(options),
   }
   for (const [name, wait] of Object.entries(waits)) {
     const controller = new AbortController()
-    const [early, late] = [watch(wait(AbortSignal.abort(reason))), watch(wait(controller.signal))]
+    const early = watch(wait({ signal: AbortSignal.abort(reason) }))
+    const late = watch(wait({ signal: controller.signal }))
+    const timed = watch(wait({ timeout: 100 }))
     await cluster.run(100)
     t.equal(early.error, reason, `${name}, with a signal that has aborted already`)
     t.equal(late.state, 'pending')
     controller.abort(reason)
     await cluster.run(1)
     t.equal(late.error, reason, name)
+    await cluster.run(2000)
+    t.equal(timed.code, 'UNAVAILABLE', `${name}, with a timeout`)
   }
 })

@@ -4,7 +4,7 @@ import { BudgetedMachine } from '../support/budgeted-machine.js'
 import { createGroup } from '../support/fillers.js'
 import { bodiesOf, setUpChannel, setUpCluster, upTo } from '../support/messaging.js'
 import { claimsOf, joinGroup } from '../support/running-fillers.js'
-import { watch } from '../support/sim.js'
+import { cutPower, watch } from '../support/sim.js'
 
 /** The group `g` consumes the topic `t`, and its handler makes the calls of `emit` that each body lists. */
 async function emittingStage(options) {
@@ -109,6 +109,33 @@ t.test('version 1 drops such messages as before, and refuses the option until th
   await call(admin.admin.upgrade())
   await call(admin.publish('nobody', 1, { optional: true }))
   await t.rejects(call(admin.publish('nobody', 1)), { code: 'NOT_FOUND' })
+})
+
+const publishMixed = (client) =>
+  [true, false, true, true, false].map((optional) => client.publish('t', [], { optional }))
+
+t.test('publishes keep their order while the client learns of an upgrade', async (t) => {
+  const { cluster, call, admin } = await emittingStage({ version: 1 })
+  const host = cluster.newHost()
+  const client = await cluster.connect({}, host)
+  const unblock = host.block(() => true)
+  await call(admin.admin.upgrade())
+  const published = Promise.all(publishMixed(client))
+  unblock()
+  const ids = (await call(published)).map(({ id }) => id)
+  t.same(
+    ids,
+    ids.toSorted((a, b) => a - b),
+  )
+})
+
+t.test("in an outage, the waits of publishes that ask for the cluster's version do not add up", async (t) => {
+  const { cluster } = await emittingStage({ version: 1 })
+  const client = await cluster.connect({ retryFor: 1000 })
+  cutPower(cluster)
+  const calls = publishMixed(client).map(watch)
+  await cluster.run(2500)
+  t.same(new Set(calls.map(({ code }) => code)), new Set(['UNAVAILABLE']))
 })
 
 for (const limits of [{ messageBytes: 2 * MIB }, { memoryBytes: 6 * MIB }]) {

@@ -55,15 +55,14 @@ export class Groups {
     const optional = options.optional === true || undefined
     const traceparent = context.traceparentToSend(options.traceparent)
     const operationFor = (body: Body): Operation => ({ type: 'publish', topic, body, optional, traceparent })
-    const confirm = (): Promise<void> | undefined => context.confirmVersionFor(operationFor({ text: '' }))
-    const turn = this.unconfirmed?.then(confirm, confirm) ?? confirm()
-    if (turn) {
+    const confirmed = context.confirmVersionFor(operationFor({ text: '' }))
+    if (confirmed ?? this.unconfirmed) {
+      // Each call checks at once. If the checks took turns, then in an outage their waits would add up.
+      const turn = Promise.allSettled([confirmed, this.unconfirmed]).then(([own]) => own)
       this.unconfirmed = turn
-      try {
-        await turn
-      } finally {
-        if (this.unconfirmed === turn) this.unconfirmed = undefined
-      }
+      const check = await turn
+      if (this.unconfirmed === turn) this.unconfirmed = undefined
+      if (check.status === 'rejected') throw check.reason
     }
     return context.withLease((lease, beganAt) => {
       const outbox = getOrAdd(this.outboxes, lease, () => new Outbox(context, lease))

@@ -7,7 +7,6 @@ import { checkNewNames } from '../../api/new-names.js'
 import { validate } from '../../api/validate.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Duration } from '../../base/duration.js'
-import { unlessAborted } from '../abort-listeners.js'
 import { checkCount, checkDuration, checkName, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
@@ -17,6 +16,7 @@ import { traceRequest } from '../tracing/request-spans.js'
 import type { Grant, HeldGrant } from './grant.js'
 import { SharedHold } from './reentrancy.js'
 import { request } from './request.js'
+import { WaitLimits } from './wait-limits.js'
 
 /** The options of any call that may have to wait for its turn. */
 export interface WaitOptions {
@@ -185,10 +185,11 @@ export class Holdable {
       value: encodeLeaderValue(options.value),
       ...order,
     } as const
+    const limits = new WaitLimits(this.#context, signal, timeoutMs)
     const send = (lease: Lease, enrolments: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {
       signal?.throwIfAborted()
       return this.#context.trackWait(
-        request({ operation, timeoutMs, signal, lease, enrolments, beganAt }),
+        request({ operation, timeoutMs: limits.remainingMs, signal, lease, enrolments, beganAt }),
         'a request for a grant',
       )
     }
@@ -200,18 +201,10 @@ export class Holdable {
       const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
       return send(assertDefined(enrolments[0], 'an enrolment').lease, lifetimes, this.#context.clock.now())
     }
-    // A check that asks the cluster can last as long as an outage, so the caller's signal ends it too.
-    const abortable = (check: Promise<void> | undefined) =>
-      check && signal ? unlessAborted(signal, () => check) : check
-    const startIfSupported = () => {
-      signal?.throwIfAborted()
-      return abortable(this.#context.confirmVersionFor(operation))?.then(start) ?? start()
-    }
-    const checkAndStart = () => {
-      signal?.throwIfAborted()
-      const namesChecked = checkNewNames(operation, (query) => this.#context.query(query))
-      return abortable(namesChecked)?.then(startIfSupported) ?? startIfSupported()
-    }
+    const checkNames = () => checkNewNames(operation, (query) => this.#context.query(query))
+    const startIfSupported = () =>
+      limits.apply(() => this.#context.confirmVersionFor(operation))?.then(start) ?? start()
+    const checkAndStart = () => limits.apply(checkNames)?.then(startIfSupported) ?? startIfSupported()
     const client = this.#context.options
     return client.tracing.isOn ? traceRequest(client, operation, signal, checkAndStart) : checkAndStart()
   }

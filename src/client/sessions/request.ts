@@ -9,7 +9,7 @@ import { type Call, type CallHandler } from '../lease/pipeline.js'
 import { HeldGrant } from './grant.js'
 
 /** After a timeout or an abort, a request waits this long to learn its outcome from the cluster. */
-const GRACE_MS = 2000
+export const GRACE_MS = 2000
 
 export interface RequestPlan {
   operation: OperationOf<'request'>
