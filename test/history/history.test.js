@@ -5,6 +5,8 @@ import { isAdminAct, recordedFieldsOf } from '#src/api/admin-acts.js'
 import { toHistoryTime } from '#src/api/history-times.js'
 import { definitionOf } from '#src/api/operations.js'
 import { adminOnly } from '#src/api/scope-rules.js'
+import { Machine } from '#src/machine/machine.js'
+import { History } from '#src/service/history/history.js'
 import { OPERATIONS } from '../support/client-messages.js'
 import { admit, cutPower, only, restartAll, votersBecome, watch } from '../support/sim.js'
 
@@ -81,6 +83,24 @@ t.test('after a power cut on all nodes, history tells who lost a lease and whose
     const { records, gaps } = await history({ session: 'lock/b', limit: 1000 }, asker)
     t.same([records.length, gaps], [2 * 66, []])
   }
+})
+
+t.test("a restore is reported as a gap, and a new cluster's first entry is not taken for one", async (t) => {
+  const { changes, hash } = Machine.forNewCluster().store.takeChanges()
+  const { history } = await start({ from: { records: changes, hash, stamp: 5000 } })
+  t.same(
+    (await history()).gaps.map(({ reason }) => reason),
+    ['restored'],
+  )
+
+  // A history that begins at the first entry is what a node has after it installs a snapshot of only that entry.
+  const cluster = new SimCluster({ version: 1 })
+  const { replica } = await cluster.elected()
+  await cluster.converged()
+  const skipped = []
+  const store = { skipTo: (index, reason) => skipped.push({ index, reason }) }
+  new History(replica, store, cluster.newHost().clock, () => EPOCH)
+  t.same(skipped, [{ index: 1, reason: null }])
 })
 
 t.test('a node that has installed a snapshot asks the others, and admits what nobody can tell it', async (t) => {

@@ -51,11 +51,15 @@ export class History {
     )
   }
 
-  /** A cluster's first state is at index 1. Its log time is 0, unless the state has come from an earlier cluster. */
+  /**
+   * A cluster's first state is at index 1. Its log time is 0, unless the state has come from an earlier cluster. In a
+   * cluster that began with no state, index 1 is the first leader's empty entry, which has a time but adds no record.
+   */
   private skipUnapplied(reason: GapReason): void {
-    const { applied, raft } = this.replica
+    const { applied, raft, machine } = this.replica
     if (applied !== 1) return this.store?.skipTo(applied, reason)
-    this.store?.skipTo(applied, raft.log.snapshotMetaAt(applied).stamp === 0 ? null : 'restored')
+    const isRestored = raft.log.snapshotMetaAt(applied).stamp !== 0 && machine.store.size > 0
+    this.store?.skipTo(applied, isRestored ? 'restored' : null)
   }
 
   /** A cluster at version 1 has no calendar, so the date is estimated from how far the entry is behind the log's end. */
