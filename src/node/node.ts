@@ -35,10 +35,10 @@ import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { ThreadedDefinitionCompiler } from './definition-compiler.js'
 import { heapLimitBytes, retainedLogBytesFor } from './heap-limit.js'
+import { HeapShrinker, shrinkHeap } from './heap-shrinker.js'
 import { checkPortFree, coverOtherFamily, logExtraAddress } from './listen.js'
 import { keepWatchdogAlive, WATCHED } from './respawn-watchdog.js'
 import { readRunFile, pidFileOf, writeRunFile } from './run-files.js'
-import { shrinkHeap } from './shrink-heap.js'
 import { Certificate } from './tls.js'
 import { tuneForServing } from './v8-tuning.js'
 
@@ -164,13 +164,19 @@ async function start(run: NodeRun): Promise<NodeReplica> {
         'endpoints',
         service.view.committed().members.map(({ endpoint }) => endpoint),
       ),
-    onShrunk: shrinkHeap,
   })
   cleanUps.push(() => replica.stop())
   const workCounters = new WorkCounters(replica)
   const workSurveyor = new WorkSurveyor(replica, workCounters, Date.now)
   const heapReporter = new HeapReporter(replica, systemClock, heapBytes)
   cleanUps.push(() => heapReporter.stop())
+  const heapShrinker = new HeapShrinker({
+    clock: systemClock,
+    operations: () => replica.applyStats.traffic.operations,
+    liveRecords: () => replica.machine.store.size,
+    shrink: shrinkHeap,
+  })
+  cleanUps.push(() => heapShrinker.stop())
   const scheduleTicker = new ScheduleTicker(replica, systemClock, Date.now)
   cleanUps.push(() => scheduleTicker.stop())
   const wallClockReporter = new WallClockReporter(replica, systemClock, Date.now)

@@ -75,8 +75,6 @@ export interface ReplicaOptions<Machine, Command> {
   onRemoved(): void
   /** Called when the committed membership has changed, and once at the start. */
   onMembers?(): void
-  /** Called after idle compaction, with the number of live records, if the replica is still idle. */
-  onShrunk?(records: number): void
 }
 
 export interface ReplicaListener<Event> {
@@ -514,7 +512,6 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
   private shrink(): void {
     this.whenDone(this.options.disk.compact(), () => {
       const records = this.machine.store.size
-      if (this.checkpoints.idleCompaction.quietSince !== undefined) this.options.onShrunk?.(records)
       this.options.logger.info({ records, base: this.raft.log.base.index }, 'gave back unused space')
     })
   }
