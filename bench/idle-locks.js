@@ -7,8 +7,8 @@ import { ProcessCluster } from '#chaos/process/cluster.js'
 import { bytesOnDisk, LONG_TIMEOUTS, USES } from '../test/support/idle-locks.js'
 
 const NAMES = Number(process.env.NAMES ?? 100_000)
-/** A node returns its spare heap within a minute of the last burst. */
-const IDLE_MS = 65_000
+/** A node returns its spare heap 30 s after the last burst. */
+const IDLE_MS = 35_000
 const SAMPLE_MS = 500
 
 /** Each figure is taken from the node for which it is highest. */

@@ -2,9 +2,8 @@ import { Session } from 'node:inspector'
 import { getHeapStatistics } from 'node:v8'
 import type { Cancel, Clock } from '../base/clock.js'
 
-/** A node is quiet once an interval of this length has passed with at most `MAX_QUIET_OPERATIONS`. */
-const INTERVAL_MS = 30_000
-const MAX_QUIET_OPERATIONS = 600
+/** How long a node must have been idle before its heap is shrunk. */
+const IDLE_MS = 30_000
 /**
  * The heap is not shrunk with more live records than this. A full collection pauses the node for a time that grows with
  * the live data, and a long pause would cause an election.
@@ -13,49 +12,39 @@ const MAX_RECORDS = 10_000
 /** A heap below this size is left alone. The size is about twice the heap of a node that has just started. */
 const MIN_HEAP_BYTES = 64 * 1024 * 1024
 
-export interface HeapShrinkerHost {
-  clock: Clock
-  /** The number of operations that the node has applied so far, without renewals. */
-  operations(): number
-  liveRecords(): number
-  shrink(): void
+/** What the shrinker reads of a replica. */
+interface ObservedReplica {
+  readonly idleForMs: number
+  readonly machine: { store: { size: number } }
 }
 
 /**
- * Decides when a node returns its spare heap to the system: once after each burst of work, when the node has been quiet
- * for a whole interval. Shrinking also discards much of V8's optimized code, and the node runs at about half its speed
- * until that code has been compiled again. A short pause between two bursts must therefore not cause it.
+ * Delays the return of a node's spare heap until the node has been idle for a while. Shrinking the heap also discards
+ * much of V8's optimized code, and the node runs at about half its speed until that code has been compiled again. A
+ * short pause between two bursts of work must therefore not cause it.
  */
 export class HeapShrinker {
-  private operationsBefore = 0
-  private hasSpareHeap = false
   private cancel: Cancel | undefined
+  private stopped = false
 
-  constructor(private readonly host: HeapShrinkerHost) {
-    this.checkLater()
+  constructor(
+    private readonly replica: ObservedReplica,
+    private readonly clock: Clock,
+    private readonly shrink: () => void,
+  ) {}
+
+  /** Shrinks the heap once, as soon as the replica has been idle for long enough. */
+  request(): void {
+    if (this.stopped) return
+    this.cancel?.()
+    const leftMs = IDLE_MS - this.replica.idleForMs
+    if (leftMs > 0) this.cancel = this.clock.after(leftMs, () => this.request())
+    else if (this.replica.machine.store.size <= MAX_RECORDS) this.shrink()
   }
 
   stop(): void {
+    this.stopped = true
     this.cancel?.()
-  }
-
-  private checkLater(): void {
-    this.cancel = this.host.clock.after(INTERVAL_MS, () => {
-      this.check()
-      this.checkLater()
-    })
-  }
-
-  private check(): void {
-    const operations = this.host.operations()
-    const wasBusy = operations - this.operationsBefore > MAX_QUIET_OPERATIONS
-    this.operationsBefore = operations
-    // Many records count like a burst, because the end of one lease can delete them all without any operation.
-    if (wasBusy || this.host.liveRecords() > MAX_RECORDS) this.hasSpareHeap = true
-    else if (this.hasSpareHeap) {
-      this.hasSpareHeap = false
-      this.host.shrink()
-    }
   }
 }
 

@@ -164,18 +164,14 @@ async function start(run: NodeRun): Promise<NodeReplica> {
         'endpoints',
         service.view.committed().members.map(({ endpoint }) => endpoint),
       ),
+    onCompacted: () => heapShrinker.request(),
   })
   cleanUps.push(() => replica.stop())
   const workCounters = new WorkCounters(replica)
   const workSurveyor = new WorkSurveyor(replica, workCounters, Date.now)
   const heapReporter = new HeapReporter(replica, systemClock, heapBytes)
   cleanUps.push(() => heapReporter.stop())
-  const heapShrinker = new HeapShrinker({
-    clock: systemClock,
-    operations: () => replica.applyStats.traffic.operations,
-    liveRecords: () => replica.machine.store.size,
-    shrink: shrinkHeap,
-  })
+  const heapShrinker = new HeapShrinker(replica, systemClock, shrinkHeap)
   cleanUps.push(() => heapShrinker.stop())
   const scheduleTicker = new ScheduleTicker(replica, systemClock, Date.now)
   cleanUps.push(() => scheduleTicker.stop())

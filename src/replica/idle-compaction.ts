@@ -16,6 +16,8 @@ const RECORD_BYTES = 128
 export class IdleCompactionPolicy {
   /** While the node is idle, this is the index that it had applied when the latest idle window began. */
   quietSince: number | undefined
+  /** The last time at which a window had more work than an idle node does. */
+  lastBusyAt = -Infinity
   private window: { began: number; applied: number; work: number; bytes: number }
   /** The bytes of the previous window. They do not count as reclaimable yet, because that window's entries are kept. */
   private recentBytes = 0
@@ -62,6 +64,8 @@ export class IdleCompactionPolicy {
   private add(work: number, bytes: number): void {
     this.window.bytes += bytes
     this.window.work += work
-    if (this.window.work > MAX_QUIET_WORK) this.quietSince = undefined
+    if (this.window.work <= MAX_QUIET_WORK) return
+    this.quietSince = undefined
+    this.lastBusyAt = this.clock.now()
   }
 }

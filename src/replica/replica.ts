@@ -75,6 +75,8 @@ export interface ReplicaOptions<Machine, Command> {
   onRemoved(): void
   /** Called when the committed membership has changed, and once at the start. */
   onMembers?(): void
+  /** Called after idle compaction has given back the disk space of a burst of work. */
+  onCompacted?(): void
 }
 
 export interface ReplicaListener<Event> {
@@ -217,6 +219,12 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
         }),
     })
     this.wake()
+  }
+
+  /** How long the replica has been idle. Sending or receiving a snapshot counts as work. */
+  get idleForMs(): number {
+    if (this.receiver.hasMachine || this.sender.oldestIndex < Infinity) return 0
+    return this.options.clock.now() - this.checkpoints.idleCompaction.lastBusyAt
   }
 
   /**
@@ -512,6 +520,7 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
   private shrink(): void {
     this.whenDone(this.options.disk.compact(), () => {
       const records = this.machine.store.size
+      this.options.onCompacted?.()
       this.options.logger.info({ records, base: this.raft.log.base.index }, 'gave back unused space')
     })
   }

@@ -39,6 +39,11 @@ export class SnapshotReceiver<Machine extends StateMachine<never, unknown>> {
     return this.building !== undefined
   }
 
+  /** Whether the receiver holds all or part of a second machine. */
+  get hasMachine(): boolean {
+    return this.incoming !== undefined || this.isBuilding
+  }
+
   onChunk(from: MemberId, { term, transfer, number, checkpoint, records }: SnapshotChunk): void {
     // Chunks are ignored while a machine is being built, because of this race:
     // 1. The build takes long, so the leader times out and begins a new transfer.

@@ -1,59 +1,96 @@
 import t from 'tap'
-import { EventLoop, SimProcess } from '#chaos/sim/event-loop.js'
+import { SimCluster } from '#chaos/sim/cluster.js'
 import { HeapShrinker } from '#src/node/heap-shrinker.js'
+import { only } from '../support/sim.js'
 
-const MINUTE = 60_000
+const SECOND = 1000
 
-function setUp() {
-  const loop = new EventLoop()
-  const node = { operations: 0, records: 0, shrinks: 0 }
-  const shrinker = new HeapShrinker({
-    clock: new SimProcess(loop),
-    operations: () => node.operations,
-    liveRecords: () => node.records,
-    shrink: () => node.shrinks++,
-  })
-  return { node, shrinker, run: (ms) => loop.runUntil(() => false, ms) }
+/** Gives the node a shrinker that records the times at which it would shrink the heap. */
+function shrinkerOn(cluster, node) {
+  const times = []
+  const clock = node.replica.readScheduler.clock
+  return { times, shrinker: new HeapShrinker(node.replica, clock, () => times.push(cluster.now)) }
 }
 
-t.test('pauses of less than 30 s between bursts do not shrink the heap, and a minute of quiet does once', async (t) => {
-  const { node, run } = setUp()
-  for (const pauseMs of [3000, 6000, 10_000, 29_000, 29_000, 29_000, 0]) {
-    node.operations += 1000
-    await run(pauseMs)
+function holdMany(cluster, client, length) {
+  return cluster.await(Promise.all(Array.from({ length }, (_, at) => client.lock(`burst-${at}`).acquire())))
+}
+
+async function burst(cluster, client) {
+  const grants = await holdMany(cluster, client, 100)
+  await cluster.await(Promise.all(grants.map((grant) => grant.release())))
+}
+
+async function setUp(settings) {
+  const cluster = new SimCluster({ restores: 0, hashes: 0, ...settings })
+  const leader = await cluster.elected()
+  return { cluster, leader, client: await cluster.connect(only(leader)), ...shrinkerOn(cluster, leader) }
+}
+
+t.test('shorter pauses between bursts do not shrink the heap, and 30 s of only renewals do once', async (t) => {
+  const { cluster, client, shrinker, times } = await setUp()
+  await cluster.await(client.lock('kept').acquire())
+  for (const pauseMs of [6 * SECOND, 29 * SECOND, 29 * SECOND]) {
+    await burst(cluster, client)
+    shrinker.request()
+    await cluster.run(pauseMs)
   }
-  t.equal(node.shrinks, 0)
-  await run(MINUTE)
-  t.equal(node.shrinks, 1)
-  await run(10 * MINUTE)
-  t.equal(node.shrinks, 1)
+  t.equal(times.length, 0)
+  await cluster.run(2 * SECOND)
+  t.equal(times.length, 1)
+  await cluster.run(60 * SECOND)
+  t.equal(times.length, 1)
 })
 
-t.test('a trickle of operations counts as quiet', async (t) => {
-  const { node, run } = setUp()
-  node.operations += 1000
-  for (let second = 0; second < 300; second++) {
-    node.operations += 10
-    await run(1000)
+t.test('the records that go with an expired lease count as a burst', async (t) => {
+  const { cluster, leader, shrinker, times } = await setUp()
+  const host = cluster.newHost()
+  await holdMany(cluster, await cluster.connect({ ...only(leader), ttl: '2s' }, host), 100)
+  shrinker.request()
+  await cluster.run(20 * SECOND)
+  host.crash()
+  await cluster.run(29 * SECOND)
+  t.equal(times.length, 0)
+  await cluster.run(5 * SECOND)
+  t.equal(times.length, 1)
+})
+
+t.test('neither end of a snapshot transfer shrinks its heap until the transfer is over', async (t) => {
+  const { cluster, leader, client, ...sending } = await setUp({ checkpointEntries: 8, snapshotChunkBytes: 512 })
+  const [absent] = cluster.followers
+  absent.kill()
+  await holdMany(cluster, client, 100)
+  await cluster.run(40 * SECOND)
+  const mend = cluster.network.cut(({ message }) => message.type === 'snapshot-ack')
+  absent.restart()
+  await cluster.run(SECOND)
+  const ends = [sending, shrinkerOn(cluster, absent)]
+  const counts = () => ends.map(({ times }) => times.length)
+  t.same([leader.replica.idleForMs, absent.replica.idleForMs], [0, 0])
+  for (const { shrinker } of ends) shrinker.request()
+  t.same(counts(), [0, 0])
+  mend()
+  await cluster.run(70 * SECOND)
+  t.same(counts(), [1, 1])
+})
+
+t.test('a node with over 10,000 records does not shrink its heap', async (t) => {
+  for (const [size, expected] of [
+    [10_000, 1],
+    [10_001, 0],
+  ]) {
+    let shrinks = 0
+    new HeapShrinker({ idleForMs: Infinity, machine: { store: { size } } }, undefined, () => shrinks++).request()
+    t.equal(shrinks, expected)
   }
-  t.equal(node.shrinks, 1)
 })
 
-t.test('a node with many records shrinks only after they have gone, even if no operation deleted them', async (t) => {
-  const { node, run } = setUp()
-  node.records = 10_001
-  await run(10 * MINUTE)
-  t.equal(node.shrinks, 0)
-  node.records = 10_000
-  await run(MINUTE)
-  t.equal(node.shrinks, 1)
-})
-
-t.test('a node that has stopped does not shrink', async (t) => {
-  const { node, shrinker, run } = setUp()
-  node.operations += 1000
-  await run(MINUTE / 2)
+t.test('a shrinker that has stopped ignores both earlier and later requests', async (t) => {
+  const { cluster, client, shrinker, times } = await setUp()
+  await burst(cluster, client)
+  shrinker.request()
   shrinker.stop()
-  await run(10 * MINUTE)
-  t.equal(node.shrinks, 0)
+  shrinker.request()
+  await cluster.run(40 * SECOND)
+  t.equal(times.length, 0)
 })
