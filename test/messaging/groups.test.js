@@ -296,7 +296,7 @@ t.test('a group is created once, changed and deleted on purpose, and bad ones ar
   const a = await join('a', { handle: () => new Promise(() => undefined) })
   await publish([1], 'u')
   for (const [attempt, code, message] of [
-    [() => admin.createGroup({ group: 'g', topics: ['t'] }), 'INVALID', /already exists with other settings/],
+    [() => admin.createGroup({ group: 'g', topics: ['t'] }), 'INVALID', /other settings.*\?update=true/],
     [() => admin.createGroup({ group: 'g', topics: ['t'] }, { update: true }), 'INVALID', /cannot go below 2/],
     [() => admin.createGroup('group: x\ntopics: [a]\nprimarys: 2'), 'INVALID', /<group>:3: .*did you mean "primaries"/],
     [() => admin.createGroup('group: x\ntopics: [a.>.b]'), 'INVALID', /<group>:2: topics\.0: a filter is/],
@@ -310,7 +310,7 @@ t.test('a group is created once, changed and deleted on purpose, and bad ones ar
     [() => admin.joinGroup('nope', { handle: add }), 'NOT_FOUND', /no group named "nope"/],
     [() => admin.joinGroup('g', { handle: add, site: 'moon' }), 'INVALID', /site/],
     [() => admin.joinGroup('g', {}), 'INVALID', /handle must be a function/],
-    [() => admin.deleteGroup('g'), 'INVALID', /has 1 pending and 0 parked messages, and 1 instances/],
+    [() => admin.deleteGroup('g'), 'INVALID', /has 1 pending and 0 parked messages, and 1 instances.*\?force=true/],
   ]) {
     await t.rejects(call(attempt()), { code, message }, String(attempt))
   }

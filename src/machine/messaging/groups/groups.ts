@@ -109,7 +109,7 @@ export class Groups {
       if (!update)
         throw new PetrelError(
           'INVALID',
-          `the group ${quote(name)} already exists with other settings; update it with { update: true } or --update`,
+          `the group ${quote(name)} already exists with other settings; update it with { update: true }, --update or ?update=true`,
         )
       if (primaries < group.slots.length)
         throw new PetrelError('INVALID', `primaries cannot go below ${group.slots.length}, since each slot has a state`)
@@ -139,7 +139,7 @@ export class Groups {
       const contents = `${pending} pending and ${parkedById.size} parked messages, and ${assignment.size} instances`
       throw new PetrelError(
         'INVALID',
-        `the group ${quote(name)} has ${contents}; delete it anyway with { force: true } or --force`,
+        `the group ${quote(name)} has ${contents}; delete it anyway with { force: true }, --force or ?force=true`,
       )
     }
     for (const instance of assignment.all()) {
