@@ -51,11 +51,13 @@ export class ClusterView {
     }
   }
 
+  /** Returns the committed members. The leader is null unless it is one of them, since callers look it up by name. */
   committed(): MembersView {
-    const membership = this.replica.raft.log.committedMembership
+    const { leader, log } = this.replica.raft
+    const membership = log.committedMembership
     return {
       cluster: this.cluster,
-      leader: this.leader(),
+      leader: membership.members.find(({ id }) => id === leader)?.name ?? null,
       lastId: membership.lastId,
       members: this.details(membership),
     }
@@ -80,7 +82,10 @@ export class ClusterView {
     return leader === null ? null : this.nameOf(leader)
   }
 
+  /** A member whose removal has not yet committed is only in the committed membership, and may even be the leader. */
   private nameOf(id: MemberId): string {
-    return this.replica.raft.log.membership.members.find((member) => member.id === id)?.name ?? `member ${id}`
+    const { membership, committedMembership } = this.replica.raft.log
+    const known = [...membership.members, ...committedMembership.members]
+    return known.find((member) => member.id === id)?.name ?? `member ${id}`
   }
 }

@@ -61,7 +61,9 @@ export class MembershipRequests {
     const { leader, term, log } = this.raft
     for (const [id, request] of this.open) {
       const now = this.clock.now()
-      if (isFulfilled(request.change, log.committedMembership, leader)) this.finish(id)
+      // The answer to a transfer names the new leader, so it waits for a leader that the committed membership lists.
+      const listedLeader = log.committedMembership.members.find((member) => member.id === leader)?.id ?? null
+      if (isFulfilled(request.change, log.committedMembership, listedLeader)) this.finish(id)
       else if (now - request.beganAt > MEMBERSHIP_REQUEST_TIMEOUT_MS) {
         this.finish(id, new PetrelError('OUTCOME_UNKNOWN', 'no majority of the cluster has confirmed the change'))
       } else if (leader !== null && now - request.askedAt >= RETRY_MS) {
