@@ -72,7 +72,7 @@ export const MUTANTS: Mutant[] = [
     'remove-without-roll-call': ['      if (!this.wouldKeepQuorum(leaderState, request, next)) return\n', ''],
   }),
   ...inFile('replica/membership/requests', {
-    'acknowledge-uncommitted-change': ['log.committedMembership, leader', 'log.membership, leader'],
+    'acknowledge-uncommitted-change': ['log.committedMembership, listedLeader', 'log.membership, listedLeader'],
   }),
   ...inFile('replica/rollback/detector', {
     'ignore-rollback': [

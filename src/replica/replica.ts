@@ -13,6 +13,7 @@ import type * as ports from './interfaces.js'
 import type { Checkpoint, PeerMessage } from './interfaces.js'
 import { MemberVersions } from './member-versions.js'
 import { MembershipController } from './membership/controller.js'
+import { nameOfMember } from './membership/names.js'
 import { type MembershipCallback, MembershipRequests } from './membership/requests.js'
 import { type CanWait, Proposer } from './proposer.js'
 import { type ReadCallback, ReadIndexQueue } from './read-index.js'
@@ -439,7 +440,7 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     if (leader === before.leader && term === before.term && membership === before.membership) return
     this.announced = { leader, term, membership }
     if (leader !== before.leader) {
-      const name = membership.members.find(({ id }) => id === leader)?.name ?? null
+      const name = leader === null ? null : nameOfMember(this.raft.log, leader)
       this.options.logger.info({ leader: name, term, role }, name === null ? 'no leader' : 'new leader')
     }
     this.reads.onLeaderChange()

@@ -2,7 +2,8 @@ import type { ClusterNotice } from '../api/frames.js'
 import { CLUSTER_VERSION } from '../api/versions.js'
 import type { MemberDetails, MembersView, MemberView, NodeStatus, Recoveries } from '../api/views/cluster.js'
 import { isVoter } from '../raft/quorum.js'
-import type { Member, MemberId, Membership } from '../raft/types.js'
+import type { Member, Membership } from '../raft/types.js'
+import { nameOfMember } from '../replica/membership/names.js'
 import type { NodeReplica } from './state-machine.js'
 
 export type Addresses = Pick<Member, 'endpoint' | 'peer'>
@@ -20,7 +21,7 @@ export class ClusterView {
   notice(): ClusterNotice {
     const { raft, machine } = this.replica
     const { frameBytes } = machine.settings.limits
-    const names = { node: this.nameOf(raft.id), leader: this.leader() }
+    const names = { node: nameOfMember(raft.log, raft.id), leader: this.leader() }
     return { type: 'cluster', cluster: this.cluster, ...names, term: raft.term, members: this.brief(), frameBytes }
   }
 
@@ -31,7 +32,7 @@ export class ClusterView {
     const { sessions, leases, waiters } = machine.counts
     const { runs, incidents } = machine.workflows.views.counts()
     return {
-      id: this.nameOf(raft.id),
+      id: nameOfMember(raft.log, raft.id),
       role: raft.role,
       term: raft.term,
       applied,
@@ -78,14 +79,7 @@ export class ClusterView {
   }
 
   private leader(): string | null {
-    const { leader } = this.replica.raft
-    return leader === null ? null : this.nameOf(leader)
-  }
-
-  /** A member whose removal has not yet committed is only in the committed membership, and may even be the leader. */
-  private nameOf(id: MemberId): string {
-    const { membership, committedMembership } = this.replica.raft.log
-    const known = [...membership.members, ...committedMembership.members]
-    return known.find((member) => member.id === id)?.name ?? `member ${id}`
+    const { leader, log } = this.replica.raft
+    return leader === null ? null : nameOfMember(log, leader)
   }
 }

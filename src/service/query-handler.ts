@@ -132,9 +132,12 @@ export class QueryHandler {
 
   private changeMembers(change: MemberChange, { caller, respond }: Asker<QueryResults['change-members']>): void {
     const answer = (error?: PetrelError): void => {
-      if (!error && change.type === 'transfer') this.recordTransfer(change, caller)
+      if (error) return respond(failWith(error))
+      if (change.type === 'transfer') this.recordTransfer(change, caller)
+      // The answer is made now, because the leader may be gone by the time that a slow connection can take it.
       const admission = JSON.stringify(this.replica.raft.log.committedMembership)
-      respond(error ? failWith(error) : () => ({ ...this.view.committed(), admission }))
+      const changed = { ...this.view.committed(), admission }
+      respond(() => changed)
     }
     this.replica.changeMembers(change, answer, caller.token)
   }

@@ -2,6 +2,7 @@
 import t from 'tap'
 import { MembershipRequests } from '#src/replica/membership/requests.js'
 import { ClusterView } from '#src/service/cluster-view.js'
+import { QueryHandler } from '#src/service/query-handler.js'
 
 function membershipOf(ids) {
   return { members: ids.map((id) => ({ id, name: `n${id}` })), voters: ids, outgoing: [], lastId: 3 }
@@ -37,4 +38,19 @@ t.test('a transfer is answered only once the new leader is a committed member', 
   raft.leader = 2
   requests.advance()
   t.same(answers, [2])
+})
+
+t.test('the answer to a transfer names the new leader, however late the connection takes it', async (t) => {
+  const raft = raftWith({ leader: 2, latest: [1, 2, 3], committed: [1, 2, 3] })
+  const replica = {
+    raft,
+    machine: { settings: { version: 1 } },
+    read: (then) => then(true),
+    changeMembers: (_, answer) => answer(),
+  }
+  const query = { type: 'change-members', change: { type: 'transfer', from: 1 } }
+  const handler = new QueryHandler(replica, viewOf(raft))
+  const answer = await new Promise((resolve) => handler.handle({ scope: { kind: 'admin' } }, query, resolve))
+  raft.leader = null
+  t.equal(answer().leader, 'n2')
 })

@@ -1,6 +1,7 @@
 import { CorruptionError } from '../../base/corruption.js'
 import type { Raft } from '../../raft/raft.js'
 import type { MemberId } from '../../raft/types.js'
+import { nameOfMember } from '../membership/names.js'
 import type { ConsistencyChecker } from '../consistency-checker.js'
 import type { LinkReport, PeerMessage, WriteMark } from '../interfaces.js'
 import { CommitConflicts } from './conflicts.js'
@@ -68,7 +69,7 @@ export class RollbackDetector {
     const { seen, committed } = report
     this.conflicts.onReport(peer, committed)
     if (!seen || seen.writes <= this.host.evidence.writesThrough(seen.incarnation)) return
-    const name = this.raft.log.membership.members.find(({ id }) => id === peer)?.name ?? `member ${peer}`
+    const name = nameOfMember(this.raft.log, peer)
     throw new CorruptionError(
       `${name} has seen this node confirm write ${seen.writes}, which it no longer has, so its data was put back ` +
         'from a copy or its disk lost synced writes',
