@@ -16,7 +16,9 @@ const MAJOR_COLLECTION = /(\d+) ms: Mark-Compact .*? MB,.*? ([\d.]+) \/ (?:.*wal
 const numbersIn = (text, pattern) =>
   [...text.matchAll(pattern)].map(([, ...fields]) => fields.map((field = 0) => Number(field)))
 
-function stallsOf({ child: { stdout } }, from) {
+function stallsOf({ child }, from) {
+  // A node that restarts with the allocator's settings loads the probe again, and its times then have a new origin.
+  const stdout = child.stdout.slice([...child.stdout.matchAll(ORIGIN)].at(-1).index)
   const [[origin]] = numbersIn(stdout, ORIGIN)
   const collections = numbersIn(stdout, MAJOR_COLLECTION)
   return numbersIn(stdout, STALL)

@@ -1,6 +1,7 @@
 import { join } from 'node:path'
 import { z } from 'zod'
 import { signalProcess } from '../../src/base/processes.js'
+import { ALLOCATOR_SETTINGS } from '../../src/node/allocator.js'
 import { FILES } from '../../src/setup/layout.js'
 import type { LocalNode } from '../../src/setup/local-cluster.js'
 import { MALFORMED } from '../../src/transport/link.js'
@@ -72,7 +73,8 @@ export class NodeProcess extends TargetProcess {
   }
 
   protected override environment(): NodeJS.ProcessEnv {
-    return this.disk?.env ?? {}
+    // The IPC channel that shifts the clock keeps a node from restarting with these settings, as it otherwise would.
+    return { ...('execve' in process && ALLOCATOR_SETTINGS), ...this.disk?.env }
   }
 
   protected command(): string[] {

@@ -1,5 +1,6 @@
 // `petrel serve` runs one node in this process.
 import type { Command } from 'commander'
+import { restartWithAllocatorSettings } from '../../node/allocator.js'
 import { keepYoungGenerationSmall, limitGarbageInLargeHeap } from '../../node/v8-tuning.js'
 import { INSECURE_OPTION } from '../options.js'
 import { stopSignal } from '../signals.js'
@@ -12,7 +13,8 @@ export function defineServe(command: Command): void {
 }
 
 async function serve({ config, insecure }: { config: string; insecure?: boolean }): Promise<void> {
-  // V8 is tuned first, so that the setting already applies while the node's modules load.
+  restartWithAllocatorSettings()
+  // V8 is tuned before the node's modules load, so that the setting already applies to them.
   keepYoungGenerationSmall()
   limitGarbageInLargeHeap()
   const [{ loadConfig }, { runNode }] = await Promise.all([
