@@ -1,11 +1,11 @@
 // The entry point of a client process. It takes its plan as a JSON argument, prints READY, and then prints its part of
 // the history.
-import { writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { assertDefined } from '../../src/base/assert.js'
 import { stopSignal } from '../../src/cli/signals.js'
 import { type Client, connect, PetrelError } from '../../src/client/index.js'
 import { since } from '../history/events.js'
+import { printUnbuffered } from '../process/print.js'
 import { seededRandom } from '../random.js'
 import { Caller, type HistorySink } from './caller.js'
 import { type ClientPlan, READY, RETRY_FOR_MS, TTL_MS } from './client-plan.js'
@@ -22,13 +22,11 @@ const stop = stopSignal()
 const seeds = seededRandom(plan.seed)
 let calls = 0
 
-// Lines are written directly, because process.stdout may buffer them and a kill would then lose them.
-const print = (line: string): void => void writeSync(1, `${line}\n`)
 const sink: HistorySink = {
   process: plan.process,
   now: () => since(plan.origin),
   nextId: () => `${plan.process}/${++calls}`,
-  write: (event) => print(JSON.stringify(event)),
+  write: (event) => printUnbuffered(JSON.stringify(event)),
 }
 const epochNow = (): number => Math.floor(sink.now() / KEY_EPOCH_MS)
 
@@ -57,7 +55,7 @@ async function verify(workload: Workload, deps: StepDeps): Promise<void> {
   }
 }
 
-print(READY)
+printUnbuffered(READY)
 const client = await connectAtLast()
 if (client) {
   const http = new HttpClient(plan.endpoints, seededRandom(plan.seed))
