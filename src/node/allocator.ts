@@ -3,9 +3,11 @@
 
 /** glibc reads these variables only when a program starts. Other allocators ignore them. */
 export const ALLOCATOR_SETTINGS = {
-  // By default each thread gets an arena of its own, whose free memory the other threads cannot use.
+  // An arena is a pool of memory in glibc's allocator. By default each thread gets its own, and the other threads cannot
+  // use the free memory in it.
   MALLOC_ARENA_MAX: '2',
-  // Blocks above this size are returned as soon as they are freed. Unless it is set, glibc raises it up to 32 MiB.
+  // glibc returns a freed block to the system at once if the block is above this threshold. Unless the threshold is
+  // set, glibc raises it up to 32 MiB.
   MALLOC_MMAP_THRESHOLD_: String(128 * 1024),
 }
 
